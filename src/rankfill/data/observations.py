@@ -1,0 +1,86 @@
+"""The one validated form of the data that every model and solver reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rankfill.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The observed cells of a matrix, sorted by row and then column, each at most once.
+
+    The arrays may share memory with the caller's data: never write to them.
+    """
+
+    shape: tuple[int, int]
+    rows: Array
+    """(cells,) int32."""
+    cols: Array
+    """(cells,) int32."""
+    values: Array
+    """(cells,) float64, all finite."""
+    unordered: tuple[bool, bool] = (False, False)
+    """Whether the positions of the rows, and of the columns, are arbitrary (text labels)."""
+    column_labels: tuple[object, ...] | None = field(default=None, repr=False)
+    """For messages and for options given per column; None where columns go by position."""
+
+    @classmethod
+    def from_dense(cls, matrix: Array) -> Observations:
+        """The cells of a trusted 2-D float array that are not NaN."""
+        rows, cols = np.nonzero(~np.isnan(matrix))
+        values = matrix[rows, cols].astype(np.float64, copy=False)
+        shape = (matrix.shape[0], matrix.shape[1])
+        return cls(shape, rows.astype(np.int32), cols.astype(np.int32), values)
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    @property
+    def density(self) -> float:
+        return self.count / (self.shape[0] * self.shape[1])
+
+    @cached_property
+    def row_starts(self) -> Array:
+        """(rows + 1,) int64: row i owns cells row_starts[i]:row_starts[i + 1]."""
+        boundaries = np.arange(self.shape[0] + 1, dtype=self.rows.dtype)
+        return np.searchsorted(self.rows, boundaries).astype(np.int64, copy=False)
+
+    @property
+    def row_counts(self) -> Array:
+        return np.diff(self.row_starts)
+
+    @cached_property
+    def column_counts(self) -> Array:
+        return np.bincount(self.cols, minlength=self.shape[1])
+
+    def column_name(self, position: int) -> str:
+        """The column as a message should name it."""
+        return repr(position if self.column_labels is None else self.column_labels[position])
+
+    def dense(self) -> Array:
+        """A new (rows, columns) float64 array with NaN in the holes."""
+        matrix = np.full(self.shape, np.nan)
+        matrix[self.rows, self.cols] = self.values
+        return matrix
+
+    def select(self, keep: Array) -> Observations:
+        """The same matrix with only the cells where the (cells,) mask `keep` is true."""
+        cells = (self.rows[keep], self.cols[keep], self.values[keep])
+        return Observations(self.shape, *cells, self.unordered, self.column_labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Censored:
+    """Unobserved cells whose value is known to lie below a limit."""
+
+    rows: Array
+    """(cells,) int32, sorted by row and then column."""
+    cols: Array
+    limits: Array
+    """(cells,) float64, in the data's units."""

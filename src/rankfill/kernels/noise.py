@@ -1,0 +1,49 @@
+"""Random numbers that are a fixed function of a key, so that no result depends on who computes it.
+
+A stream is SplitMix64: the n-th number is a hash of key + n·γ.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from rankfill.arrays import Array
+from rankfill.kernels.compile import helper, kernel
+
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@helper
+def hashed(key: np.uint64, counter: int) -> np.uint64:
+    """The `counter`-th 64 bits of the stream `key`; good as the key of a further stream."""
+    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GAMMA
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@helper
+def uniform(key: np.uint64, counter: int) -> float:
+    """The `counter`-th number of the stream `key`, strictly between 0 and 1."""
+    return (float(np.int64(hashed(key, counter) >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+@kernel
+def _cell_uniforms(seed: np.uint64, rows: Array, cols: Array, picks: Array) -> Array:
+    out = np.empty((len(picks), len(rows)))
+    for place in range(len(picks)):
+        key = hashed(seed, picks[place])
+        for cell in range(len(rows)):
+            out[place, cell] = uniform(hashed(key, rows[cell]), cols[cell])
+    return out
+
+
+def cell_uniforms(seed: int, rows: Array, cols: Array, picks: Array) -> Array:
+    """(len(picks), cells) independent uniforms, fixed by the seed, the cell and the draw."""
+    rows, cols, picks = (np.array(index, dtype=np.int64) for index in (rows, cols, picks))
+    return _cell_uniforms(np.uint64(seed % 2**64), rows, cols, picks)
+
+
+def cell_normals(seed: int, rows: Array, cols: Array, picks: Array) -> Array:
+    """(len(picks), cells) standard normals, fixed in the same way."""
+    normals: Array = ndtri(cell_uniforms(seed, rows, cols, picks))
+    return normals

@@ -1,0 +1,1 @@
+"""The chain driver that every sampler shares, with its adaptation and diagnostics."""

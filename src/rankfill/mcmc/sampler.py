@@ -1,0 +1,116 @@
+"""What a sampler gives the chain driver, and what the driver gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.threads import Threads
+
+State = TypeVar("State")
+Statistics: TypeAlias = Mapping[str, "float | Array"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The caller's choices for a run. None leaves a choice to the driver."""
+
+    draws: int | None = None
+    warmup: int | None = None
+    chains: int | None = None
+    seed: int = 0
+    workers: int | None = None
+    memory: int | None = None
+    """Bytes that the stored draws may take."""
+    checkpoint: Path | None = None
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A sampler's advice on run lengths, in iterations per chain."""
+
+    warmup: int
+    min_draws: int
+    max_draws: int
+    scouting: int = 0
+    """At most this many iterations on one state, before the chains start from copies of it.
+
+    Scouting settles what the chains must share, such as the number of factors. It ends early when
+    a step reports a true `"settled"` statistic.
+    """
+    threaded: bool = False
+    """Whether a step is long, and free enough of the GIL, to gain from threads."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Where a step stands in the run. Samplers adapt only outside the "sample" stage."""
+
+    stage: Literal["scout", "warmup", "sample"]
+    iteration: int
+    """Counted from zero within the stage."""
+    length: int
+    """The most iterations that the stage will have."""
+    threads: Threads = field(default_factory=Threads)
+    """Threads that this chain may use. A step's result never depends on their number."""
+
+
+class Sampler(Protocol[State]):
+    """A Markov kernel. It holds the data and never changes; all that moves is in the state.
+
+    A state is a dataclass of arrays, numbers, text, None, and tuples, lists, dicts and dataclasses
+    of those, so that it can be copied, sent to a worker and written to a checkpoint. A sampler may
+    advance a stack of independent matrices at once: then every statistic, watched cell and kept
+    array has the stack as its leading axis.
+    """
+
+    @property
+    def plan(self) -> Plan: ...
+
+    def start(self, rng: np.random.Generator) -> State:
+        """A first state."""
+
+    def step(
+        self, state: State, rng: np.random.Generator, phase: Phase
+    ) -> tuple[State, Statistics]:
+        """The next state, which may reuse the arrays of the last, and its numbers for the trace."""
+
+    def watch(self, state: State) -> Array:
+        """(cells,) predictions at fixed seeded cells, on which convergence is judged."""
+
+    def keep(self, state: State) -> Mapping[str, Array]:
+        """What a stored draw holds: the same names and shapes throughout the "sample" stage.
+
+        The driver copies the arrays.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Convergence of the predictions at the watched cells."""
+
+    rhat: Array
+    """(cells,) rank-normalised split R-hat."""
+    ess: Array
+    """(cells,) bulk effective sample size."""
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Generic[State]):
+    """The outcome of the chains, all of one length."""
+
+    draws: dict[str, Array]
+    """Each kept array as (chains, stored draws, ...), evenly thinned to the memory budget."""
+    trace: dict[str, Array]
+    """Each statistic as (chains, iterations, ...), never thinned."""
+    diagnostics: Diagnostics
+    states: tuple[State, ...]
+    """Each chain's last state, where samplers keep their running moments."""
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The models: each turns observations into an estimate."""
