@@ -1,0 +1,1 @@
+"""Operations on singular values and vectors, shared by the solvers and the samplers."""
