@@ -29,6 +29,10 @@ class Settings:
     """Bytes that the stored draws may take."""
     checkpoint: Path | None = None
     progress: bool = False
+    interruptible: bool = True
+    """Whether Ctrl-C returns the draws so far. Where it does not, it raises as usual."""
+    fingerprint: str = ""
+    """A digest of the data and the model, so that a checkpoint of others is refused."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Plan:
     """
     threaded: bool = False
     """Whether a step is long, and free enough of the GIL, to gain from threads."""
+    discard: bool = False
+    """Whether the driver may count an early, drifting part of the draws as more warm-up.
+
+    Leave it off if the state holds running moments, which would still include that part.
+    """
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,7 @@ class Run(Generic[State]):
     """The outcome of the chains, all of one length."""
 
     draws: dict[str, Array]
-    """Each kept array as (chains, stored draws, ...), evenly thinned to the memory budget."""
+    """Each kept array as (chains, stored draws, ...), in order, thinned to the memory budget."""
     trace: dict[str, Array]
     """Each statistic as (chains, iterations, ...), never thinned."""
     diagnostics: Diagnostics

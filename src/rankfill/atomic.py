@@ -1,0 +1,41 @@
+"""Writing a file so that it is either whole or as it was."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rankfill.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Raise `InputError` now if a file cannot be put at `path` later."""
+    folder = path.resolve().parent
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if not folder.is_dir():
+        raise InputError(f"The folder {folder} does not exist. Create it first.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"The folder {folder} is read-only. Choose another.")
+
+
+@contextmanager
+def replacing(path: Path, tag: str | None = None) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if the block ends without an error.
+
+    With a fixed `tag`, what a killed process left behind is overwritten by the next attempt.
+    """
+    check_writable(path)
+    path = path.resolve()
+    draft = path.with_name(f".{path.stem}.{tag or uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""When the chains have run long enough.
+
+Checks fall on iterations fixed in advance, so the length of a run depends on the seed alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.mcmc import diagnostics
+from rankfill.mcmc.sampler import Diagnostics, Plan
+from rankfill.mcmc.store import History
+from rankfill.threads import Threads
+
+_SUSPECTS = 24
+
+
+@dataclass
+class Stopping:
+    """Checks after `plan.min_draws`, and again whenever the run has grown by a few per cent."""
+
+    next_check: int
+    forecast: int
+    """A guess at the final length, for the progress bar alone."""
+    first: int = 0
+    """Iterations before this one count as warm-up."""
+    suspects: Array = field(default_factory=lambda: np.arange(0))
+    """The cells that did worst in the last full check."""
+
+    def check(self, history: History, plan: Plan, threads: Threads) -> Diagnostics | None:
+        """The diagnostics if the run is over; else None, with the next check set."""
+        length, last = history.length, history.length >= plan.max_draws
+        starts = [0, length // 4, length // 2] if plan.discard else [0]
+        failed: dict[int, Diagnostics] = {}
+        best_ess = 0.0
+        for first in (first for first in starts if first == 0 or length - first >= plan.min_draws):
+            watched = history.watched(first)
+            result = None if last else self._quick_refusal(watched)
+            if result is None:
+                result = failed[first] = diagnostics.diagnose(watched, threads)
+                if result.converged:
+                    self.first = first
+                    return result
+                self.suspects = _worst_cells(result)
+            best_ess = max(best_ess, diagnostics.extremes(result)[1])
+        if last:
+            self.first = min(failed, key=lambda first: diagnostics.extremes(failed[first])[0])
+            return failed[self.first]
+        # Long steps make checks cheap beside them, so these come more often.
+        growth = 1.05 if plan.threaded else 1.12
+        self.next_check = min(plan.max_draws, max(length + 2, int(length * growth)))
+        guess = int(length * min(4.0, diagnostics.MIN_ESS / max(best_ess, 1.0)))
+        self.forecast = min(plan.max_draws, max(guess, self.next_check))
+        return None
+
+    def _quick_refusal(self, watched: Array) -> Diagnostics | None:
+        """The suspects' diagnostics, if they alone prove that the full check would fail."""
+        if len(self.suspects) == 0:
+            return None
+        result = diagnostics.diagnose(watched.reshape(*watched.shape[:2], -1)[..., self.suspects])
+        failures = diagnostics.failing(result.rhat, result.ess).sum()
+        return result if failures > diagnostics.tolerated_failures(watched.shape[-1]) else None
+
+
+def _worst_cells(result: Diagnostics) -> Array:
+    """Flat indices of the worst cells of the worst matrix."""
+    excess_rhat = (result.rhat - 1) / (diagnostics.MAX_RHAT - 1)
+    badness = np.nan_to_num(np.maximum(excess_rhat, diagnostics.MIN_ESS / (result.ess + 1e-9)))
+    badness = badness.reshape(-1, badness.shape[-1])
+    matrix = int((badness > 1).sum(axis=1).argmax())
+    return matrix * badness.shape[1] + np.argsort(-badness[matrix])[:_SUSPECTS]
