@@ -1,0 +1,54 @@
+"""Whether the columns share one unit, judged from the values alone."""
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from rankfill.arrays import Array
+from rankfill.data.observations import Observations
+
+_SAMPLE_CELLS = 2_000_000
+_MOST_LEVELS = 24
+
+
+def column_moments(observations: Observations) -> tuple[Array, Array, Array]:
+    """(columns,) counts, means and standard deviations; the last two are 0 where undefined."""
+    cols, values, width = observations.cols, observations.values, observations.shape[1]
+    counts = observations.column_counts
+    means = np.bincount(cols, values, width) / np.maximum(counts, 1)
+    # A second pass removes the first one's rounding, so that a constant column has no spread.
+    means += np.bincount(cols, values - means[cols], width) / np.maximum(counts, 1)
+    squares = np.bincount(cols, (values - means[cols]) ** 2, width)
+    return counts, means, np.sqrt(squares / np.maximum(counts - 1, 1))
+
+
+def thinned(observations: Observations, most: int = _SAMPLE_CELLS) -> Observations:
+    """Evenly spread cells, at most `most`, for judgements that need no more."""
+    if observations.count <= most:
+        return observations
+    # The golden ratio's multiples fall in step with no row length.
+    places = (np.arange(most) * 0.6180339887498949) % 1.0 * observations.count
+    return observations.select(np.unique(places.astype(np.int64)))
+
+
+def shares_units(observations: Observations) -> bool:
+    """True for ratings and pixels; false where columns differ in spread or level beyond chance."""
+    sample = thinned(observations)
+    counts, means, spreads = column_moments(sample)
+    varied = spreads > 0
+    if varied.sum() < 2:
+        return bool(np.ptp(means[counts > 0]) <= 6 * spreads.max())
+    typical = np.median(spreads[varied])
+    if np.ptp(np.quantile(means[counts > 0], [0, 1])) > 15 * typical:
+        return False
+    if len(np.unique(sample.values)) <= min(_MOST_LEVELS, sample.count // 10):
+        # One scale, unless few columns use most of it: 0/1 flags beside a count are not.
+        return bool(np.ptp(sample.values) <= 8 * typical)
+    half_df = (counts[varied] - 1) / 2
+    logs = np.log(spreads[varied]) - (digamma(half_df) - np.log(half_df)) / 2
+    chance = polygamma(1, half_df) / 4
+    weights = 1 / (chance + 0.05)
+    deviations = logs - np.average(logs, weights=weights)
+    excess = np.average(deviations**2 - chance, weights=weights)
+    outlying = deviations > np.log(2) + 3 * np.sqrt(chance)
+    outlying |= deviations < -np.log(4) - 12 * np.sqrt(chance)
+    return bool(excess < 0.3**2 and not outlying.any())

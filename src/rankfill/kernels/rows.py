@@ -1,0 +1,308 @@
+"""One small weighted ridge regression per row: the kernel of Gibbs sweeps, ALS and fold-in.
+
+Row i has cells (j, y_ij) and, with w_ij = row weight × design weight × cell weight,
+
+    P_i = diag(precision_i) + Σ_j w_ij x_j x_jᵀ
+    b_i = precision_i ∘ mean_i + Σ_j w_ij (y_ij − offset_j) x_j.
+
+Its answer is P_i⁻¹ b_i, or a draw from N(P_i⁻¹ b_i, P_i⁻¹). The x_j are gathered into a buffer that
+fits the first-level cache, P_i is summed in register tiles, and one row per vector lane is factored
+at a time, since a Cholesky this small has no other parallelism to offer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from rankfill.arrays import Array
+from rankfill.kernels import simd
+from rankfill.kernels.compile import helper, kernel
+from rankfill.kernels.simd import lanes, load, splat, store
+
+_BUFFER_BYTES = 20_000
+_PREFETCH_AHEAD = 24
+_BLOCK_CELLS = 150_000
+_MOST_BLOCKS = 64
+_ROW_COST = 40
+"""A row's factorisation costs about as much as this many cells."""
+
+_tile_8x2, _tile_8x1 = simd.gram_tile(8, 2), simd.gram_tile(8, 1)
+_tile_4x2, _tile_4x1 = simd.gram_tile(4, 2), simd.gram_tile(4, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Which cells each row has: row i owns cells starts[i]:starts[i + 1]."""
+
+    starts: Array
+    """(rows + 1,) int64."""
+    others: Array
+    """(cells,) int32, each cell's position on the other axis."""
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        """Runs of rows with equal work. The data alone fix them, never the number of threads."""
+        work = self.starts + _ROW_COST * np.arange(self.size + 1)
+        count = int(np.clip(work[-1] // (2 * _BLOCK_CELLS) * 2, 1, _MOST_BLOCKS))
+        edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
+        return [range(start, stop) for start, stop in pairwise(edges.tolist())]
+
+    def transposed(self, size: int) -> tuple[Pattern, Array]:
+        """The pattern by the other axis, of `size` rows, and where its cells are in this one."""
+        starts = np.zeros(size + 1, np.int64)
+        others = np.empty(len(self.others), np.int32)
+        order = np.empty(len(self.others), np.uint32 if len(others) < 2**32 else np.int64)
+        _transpose(self.starts, self.others, starts, others, order)
+        return Pattern(starts, others), order
+
+
+@kernel
+def _transpose(
+    starts: Array, others: Array, new_starts: Array, new_others: Array, order: Array
+) -> None:
+    for other in others:
+        new_starts[other + 1] += 1
+    free = np.empty(len(new_starts) - 1, np.int64)
+    for other in range(len(free)):
+        free[other] = new_starts[other]
+        new_starts[other + 1] += new_starts[other]
+    for row in range(len(starts) - 1):
+        for cell in range(starts[row], starts[row + 1]):
+            place = free[others[cell]]
+            free[others[cell]] += 1
+            new_others[place] = row
+            order[place] = cell
+
+
+def design_rows(count: int, size: int, dtype: DTypeLike) -> Array:
+    """Zeroed room for `count` design rows: x in [:size], then the offset, then √weight."""
+    return simd.aligned_zeros((count, simd.padded(size + 2, dtype)), dtype)
+
+
+def pack(design: Array, offsets: Array | float = 0.0, weights: Array | float = 1.0) -> Array:
+    """The (others, size) x_j, with their offsets and weights, as `solve_rows` reads them."""
+    count, size = design.shape
+    packed = design_rows(count, size, design.dtype)
+    packed[:, :size] = design
+    packed[:, size] = offsets
+    packed[:, size + 1] = np.sqrt(weights)
+    return packed
+
+
+def solve_rows(
+    pattern: Pattern,
+    values: Array,
+    packed: Array,
+    chosen: range,
+    out: Array,
+    *,
+    precision: Array,
+    mean: Array | None = None,
+    row_weights: Array | None = None,
+    cell_weights: Array | None = None,
+    normals: Array | None = None,
+    relax: float = 0.0,
+) -> None:
+    """Solve for the `chosen` rows, into those rows of the (rows, size) array `out`.
+
+    Every float array is C-contiguous and of one dtype. `values` and `cell_weights` are (cells,).
+    `precision`, `mean` and `normals` are (len(chosen), size), or (1, size) for all rows alike;
+    `row_weights` is (rows,). With `normals` the answer is a draw. `relax` in (−1, 0] makes it
+    Adler's over-relaxed one, which keeps that share of the old distance from the mean.
+    """
+    size, dtype = out.shape[1], out.dtype
+    nothing, zeros = np.empty(0, dtype), np.zeros((1, size), dtype)
+    width = packed.shape[1]
+    buffered = max(32, _BUFFER_BYTES // (width * dtype.itemsize))
+    scratch = simd.aligned_zeros((buffered + width, width), dtype)
+    _solve_rows(
+        pattern.starts,
+        pattern.others,
+        values,
+        packed,
+        (chosen.start, chosen.step, len(chosen)),
+        precision,
+        zeros if mean is None else mean,
+        nothing if row_weights is None else row_weights,
+        nothing if cell_weights is None else cell_weights,
+        zeros if normals is None else normals,
+        relax,
+        out,
+        scratch[:buffered],
+        scratch[buffered:],
+        simd.aligned_zeros(((size + 4) * (size + 5) // 2, simd.padded(1, dtype)), dtype).ravel(),
+        float(np.finfo(dtype).eps),
+    )
+
+
+@helper
+def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
+    """Add the lower triangle of bufferᵀ·buffer, down to row `size`, which is the right side."""
+    width, step = buffer.shape[1], lanes(buffer)
+    for top in range(0, size + 1, 8):
+        reach = min(top + 8, size)
+        for left in range(0, reach, 2 * step):
+            double = left + step < reach
+            if top + 4 > size:
+                if double:
+                    _tile_4x2(gram, buffer, count, width, top, left)
+                else:
+                    _tile_4x1(gram, buffer, count, width, top, left)
+            elif double:
+                _tile_8x2(gram, buffer, count, width, top, left)
+            else:
+                _tile_8x1(gram, buffer, count, width, top, left)
+
+
+@helper
+def _factor(system: Array, size: int, epsilon: float) -> None:
+    """Cholesky of packed lower triangles, one per lane, with 1/L_kk left on the diagonal.
+
+    Row `size` holds b and comes out as L⁻¹b. Three spare rows let the loop take four at a time.
+    """
+    step = lanes(system)
+    for col in range(size):
+        own = col * (col + 1) // 2 * step
+        diagonal = load(system, own + col * step)
+        # Rounding can cancel a pivot that only the prior keeps above zero.
+        floor = diagonal * splat(system, 4 * epsilon)
+        inverse = floor
+        for row in range(col, size + 1, 4):
+            first = row * (row + 1) // 2 * step
+            second = first + (row + 1) * step
+            third = second + (row + 2) * step
+            fourth = third + (row + 3) * step
+            end = col * step
+            a, b = load(system, first + end), load(system, second + end)
+            c, d = load(system, third + end), load(system, fourth + end)
+            for at in range(0, end, step):
+                shared = load(system, own + at)
+                a -= load(system, first + at) * shared
+                b -= load(system, second + at) * shared
+                c -= load(system, third + at) * shared
+                d -= load(system, fourth + at) * shared
+            if row == col:
+                inverse = splat(system, 1.0) / simd.sqrt(simd.maximum(a, floor))
+            store(system, first + end, inverse if row == col else a * inverse)
+            store(system, second + end, b * inverse)
+            store(system, third + end, c * inverse)
+            store(system, fourth + end, d * inverse)
+
+
+@helper
+def _back_substitute(system: Array, size: int) -> None:
+    step = lanes(system)
+    side = size * (size + 1) // 2 * step
+    for row in range(size - 1, -1, -1):
+        own = row * (row + 1) // 2 * step
+        solved = load(system, side + row * step) * load(system, own + row * step)
+        store(system, side + row * step, solved)
+        for at in range(0, row * step, step):
+            store(system, side + at, load(system, side + at) - load(system, own + at) * solved)
+
+
+@kernel
+def _solve_rows(
+    starts: Array,
+    others: Array,
+    values: Array,
+    packed: Array,
+    chosen: tuple[int, int, int],
+    precision: Array,
+    mean: Array,
+    row_weights: Array,
+    cell_weights: Array,
+    normals: Array,
+    relax: float,
+    out: Array,
+    buffer: Array,
+    gram: Array,
+    system: Array,
+    epsilon: float,
+) -> None:
+    first_row, stride, count = chosen
+    size, width, step = out.shape[1], packed.shape[1], lanes(packed)
+    side = size * (size + 1) // 2 * step
+    last_cell = len(others) - 1
+    spread = np.sqrt((1 + relax) / (1 - relax))
+    # Unsigned positions spare every access Numba's test for negative ones.
+    index = np.uint64
+    for batch in range(0, count, step):
+        filled = min(step, count - batch)
+        for lane in range(filled):
+            place = batch + lane
+            row = first_row + stride * place
+            for at in range(0, (size + 1) * width, step):
+                store(gram, at, splat(gram, 0.0))
+            for start in range(starts[row], starts[row + 1], len(buffer)):
+                taken = min(len(buffer), starts[row + 1] - start)
+                for slot in range(taken):
+                    cell = index(start + slot)
+                    other = others[cell]
+                    ahead = others[index(min(start + slot + _PREFETCH_AHEAD, last_cell))] * width
+                    root = packed[index(other), index(size + 1)]
+                    if len(cell_weights):
+                        root *= np.sqrt(cell_weights[cell])
+                    for at in range(0, width, step):
+                        simd.prefetch(packed, ahead + at)
+                        scaled = load(packed, other * width + at) * splat(packed, root)
+                        store(buffer, slot * width + at, scaled)
+                    target = values[cell] - packed[index(other), index(size)]
+                    buffer[index(slot), index(size)] = root * target
+                _add_products(gram, buffer, taken, size)
+            weight = row_weights[row] if len(row_weights) else gram.dtype.type(1)
+            own_precision, own_mean = min(place, len(precision) - 1), min(place, len(mean) - 1)
+            at = lane
+            for line in range(size):
+                for col in range(line + 1):
+                    system[index(at)] = weight * gram[index(line), index(col)]
+                    at += step
+                prior = precision[index(own_precision), index(line)]
+                system[index(at - step)] += prior
+                pull = prior * mean[index(own_mean), index(line)]
+                system[index(side + line * step + lane)] = weight * gram[size, index(line)] + pull
+        _factor(system, size, epsilon)
+        for lane in range(filled):
+            own = index(min(batch + lane, len(normals) - 1))
+            for col in range(size):
+                system[index(side + col * step + lane)] += spread * normals[own, index(col)]
+        _back_substitute(system, size)
+        for lane in range(filled):
+            row = first_row + stride * (batch + lane)
+            for col in range(size):
+                solved = system[index(side + col * step + lane)]
+                if relax != 0:
+                    solved += relax * (out[index(row), index(col)] - solved)
+                out[index(row), index(col)] = solved
+        # Idle lanes and spare rows would otherwise drift into slow subnormal numbers.
+        for at in range(side + size * step, len(system), step):
+            store(system, at, splat(system, 0.0))
+
+
+@kernel
+def residuals(
+    starts: Array, others: Array, values: Array, own: Array, other: Array, rows: Array, out: Array
+) -> None:
+    """out = values − own_i·other_j at the cells of rows[0]:rows[1]; both are padded alike."""
+    width, step = own.shape[1], lanes(own)
+    index = np.uint64
+    for row in range(rows[0], rows[1]):
+        for cell in range(starts[row], starts[row + 1]):
+            base = others[index(cell)] * width
+            fitted = splat(own, 0.0)
+            for at in range(0, width, step):
+                fitted += load(own, row * width + at) * load(other, base + at)
+            out[index(cell)] = values[index(cell)] - simd.total(fitted)

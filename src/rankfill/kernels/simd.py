@@ -1,0 +1,223 @@
+"""Explicit vectors for kernels, where LLVM's own vectoriser will not keep sums in registers.
+
+A vector holds `lanes(array)` numbers of an array's float type. Arrays are C-contiguous, positions
+count elements from their start whatever their shape, and nothing is bounds-checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
+
+from rankfill.arrays import Array
+
+LINE_BYTES = 64
+# Without AVX-512, 64-byte vectors would take two registers each and the tiles below would spill.
+_VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+_INT = ir.IntType(32)
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
+
+
+def padded(count: int, dtype: DTypeLike) -> int:
+    """`count` elements, rounded up to whole cache lines and so to whole vectors."""
+    per_line = LINE_BYTES // np.dtype(dtype).itemsize
+    return -(-count // per_line) * per_line
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    raw = np.zeros(size + LINE_BYTES, np.uint8)
+    start = -raw.__array_interface__["data"][0] % LINE_BYTES
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = _VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}x{self.lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(_Vector)(_VectorModel)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
+
+
+def _load(builder: Any, address: Any, vector: Any) -> Any:
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+
+
+def _store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
+
+
+def _splat(builder: Any, scalar: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    vector = vectors[0].type
+    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
+    signature = ir.FunctionType(vector, [vector] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, vectors)
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """The numbers in one vector of the array's type, as a compile-time constant."""
+    count = _Vector(array.dtype).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The vector that starts at `position`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return _load(builder, _address(context, builder, array, *args), vector)
+
+    return _Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, value: Any) -> Any:
+    """Write a vector from `position` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _store(builder, _address(context, builder, array, *args[:2]), args[2])
+
+    return types.none(array, types.intp, value), generate
+
+
+@intrinsic
+def splat(_: Any, array: Any, scalar: Any) -> Any:
+    """A vector of the array's type with `scalar` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, args[1], context.get_value_type(signature.return_type))
+
+    return _Vector(array.dtype)(array, array.dtype), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while (half := value.type.count // 2) > 0:
+            index = ir.VectorType(_INT, half)
+            low, high = (index(list(range(start, start + half))) for start in (0, half))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, at) for at in (low, high)))
+        return builder.extract_element(value, _INT(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, args: _call(builder, "sqrt", *args)
+
+
+@intrinsic
+def maximum(_: Any, vector: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "maxnum", *args)
+
+    return vector(vector, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring the cache line at `position` in."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.none(array, types.intp), generate
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args, flags=("contract",))
+
+        return left(left, left), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations.
+        if isinstance(left, _Vector) and left == right:
+            return lambda left, right: apply(left, right)
+        return None
+
+    overload(symbol)(choose)
+
+
+for _symbols, _instruction in (
+    ((operator.add, operator.iadd), "fadd"),
+    ((operator.sub, operator.isub), "fsub"),
+    ((operator.mul, operator.imul), "fmul"),
+    ((operator.truediv,), "fdiv"),
+):
+    for _symbol in _symbols:
+        _define(_symbol, _instruction)
+
+
+def gram_tile(height: int, vectors: int) -> Callable[..., None]:
+    """An intrinsic `(gram, rows, count, width, top, left)` that adds one tile of rowsᵀ·rows.
+
+    Both arrays have rows of `width` elements. The tile has `height` rows from `top` and `vectors`
+    vectors from `left`, and stays in registers while the first `count` of `rows` go by.
+    """
+
+    def tile(_: Any, gram: Any, rows: Any, count: Any, width: Any, top: Any, left: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            vector = context.get_value_type(_Vector(gram.dtype))
+            count, width, top, left = args[2:]
+            index = count.type
+            down = [builder.add(top, index(step)) for step in range(height)]
+            across = [builder.add(left, index(step * vector.count)) for step in range(vectors)]
+            places = [
+                _address(context, builder, gram, args[0], builder.add(builder.mul(row, width), at))
+                for row in down
+                for at in across
+            ]
+            sums = [cgutils.alloca_once_value(builder, _load(builder, at, vector)) for at in places]
+            with cgutils.for_range(builder, count) as loop:
+                start = _address(context, builder, rows, args[1], builder.mul(loop.index, width))
+                parts = [_load(builder, builder.gep(start, [at]), vector) for at in across]
+                running = iter(sums)
+                for row in down:
+                    factor = _splat(builder, builder.load(builder.gep(start, [row])), vector)
+                    for part, slot in zip(parts, running, strict=False):
+                        added = _call(builder, "fmuladd", factor, part, builder.load(slot))
+                        builder.store(added, slot)
+            for place, slot in zip(places, sums, strict=True):
+                _store(builder, place, builder.load(slot))
+
+        return types.none(gram, rows, *[types.intp] * 4), generate
+
+    return intrinsic(tile)
