@@ -27,6 +27,12 @@ def matrix_shape(shape: tuple[int, int]) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
+def square_side(shape: tuple[int, int], what: str) -> int:
+    if shape[0] != shape[1]:
+        raise InputError(f"{what} is known only for square matrices; the shape is {shape}.")
+    return shape[0]
+
+
 def inner_dimension(rank: int | None, shape: tuple[int, int]) -> int:
     if rank is None:
         return min(shape)
