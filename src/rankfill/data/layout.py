@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.data.axis import Axis
+from rankfill.data.axis import UNKNOWN, Axis, label_array
+from rankfill.errors import InputError
 
 
 class Container(Protocol):
@@ -62,3 +63,12 @@ class Layout:
 
     def cell_name(self, row: int, column: int) -> str:
         return f"{self.rows.name(row)}, {self.columns.name(column)}"
+
+    def modelled_positions(self, labels: Any, *, allow_unknown: bool, mend: str) -> Array:
+        """`Axis.positions` for columns. One that passes through is not unknown, but an error."""
+        if self.carried:
+            found = self.columns.positions(labels, allow_unknown=True)
+            unknown = label_array(labels).reshape(-1)[: found.size][found.reshape(-1) == UNKNOWN]
+            for name in set(map(str, unknown)).intersection(self.carried):
+                raise InputError(f"The column {name!r} is not numeric, so it was not modelled.")
+        return self.columns.positions(labels, allow_unknown=allow_unknown, mend=mend)

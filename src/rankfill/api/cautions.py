@@ -1,0 +1,48 @@
+"""What a user should know before trusting a fit: warnings, and milder notes for the summary."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rankfill.data.observations import Observations
+from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
+from rankfill.errors import ConvergenceWarning, FitWarning
+from rankfill.mcmc.diagnostics import MAX_RHAT, MIN_ESS, extremes
+from rankfill.models.base import Inference, Task
+
+# Long-tailed data always has a few empty lines and stray islands, and they do no harm.
+_STRANDED_CELLS = 0.01
+_EMPTY_LINES = 0.25
+
+
+def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The sentences to warn of, and those that are only noted."""
+    warnings, notes = list(inference.warnings), list[str]()
+    diagnostics = inference.diagnostics
+    if diagnostics is not None and not diagnostics.converged:
+        rhat, ess = extremes(diagnostics)
+        warnings.append(
+            f"The chains have not converged: R-hat reaches {rhat:.2f} (at most {MAX_RHAT} is "
+            f"wanted) and the effective sample size falls to {ess:.0f} (at least {MIN_ESS:.0f}). "
+            "Intervals may be too narrow. Run longer with draws= and warmup=."
+        )
+    sentences = structure_warnings(task.observations)
+    if sentences:
+        for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):
+            (warnings if grave else notes).append(sentence)
+    return tuple(dict.fromkeys(warnings)), tuple(notes)
+
+
+def category_of(sentence: str) -> type[FitWarning]:
+    return ConvergenceWarning if "converge" in sentence else FitWarning
+
+
+def _gravity(observations: Observations) -> list[bool]:
+    """Whether each of `structure_warnings` touches enough of the matrix to be raised."""
+    grave = []
+    blocks = find_blocks(observations)
+    if blocks.count > 1:
+        cells = np.bincount(blocks.of_row + 1, weights=observations.row_counts)
+        grave.append(bool(cells.max() < (1 - _STRANDED_CELLS) * observations.count))
+    empty = zip(thin_lines(observations, 1), observations.shape, strict=True)
+    return [*grave, any(len(lines) > max(1, _EMPTY_LINES * size) for lines, size in empty)]

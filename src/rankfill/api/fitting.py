@@ -1,0 +1,116 @@
+"""`rankfill.fit`: from any input, through a model, to a `Fit`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from rankfill.api.cautions import category_of, cautions
+from rankfill.api.options import checked_device, checked_model, checked_path, checked_settings
+from rankfill.api.result import Fit
+from rankfill.cores import single_blas_thread
+from rankfill.data.intake import take_in
+from rankfill.data.layout import Layout
+from rankfill.data.options import censored_cells, known_noise
+from rankfill.mcmc.sampler import Settings
+from rankfill.models.base import Inference, Model, Task
+
+
+def fit(
+    data: Any,
+    model: Model | None = None,
+    *,
+    noise: Any = None,
+    below: Any = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    chains: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    device: str = "cpu",
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | Literal["auto"] = "auto",
+) -> Fit:
+    """Fill and clean a matrix.
+
+    Parameters
+    ----------
+    data
+        A 2-D array with NaN for missing, a masked array, a pandas or polars frame, a SciPy sparse
+        array (stored entries are observed, zeros too) or `Cells`. It is never changed.
+    model
+        `Adaptive()` if left out.
+    noise
+        A known standard deviation in the data's units: one number, which implies shared units, or
+        one for each column as a sequence or a mapping.
+    below
+        Says that holes are values under a detection limit: one limit, one for each column, or a
+        matrix with one for each cell. None or NaN marks a column or cell that has none.
+    draws, warmup
+        Iterations for each chain. Left out, the run goes on until it has converged.
+    chains
+        Two if left out.
+    seed
+        The same seed gives the same result, whatever `workers` is.
+    workers
+        The most cores to use; all of them if left out.
+    device
+        "cuda" runs `NuclearNorm` on a GPU.
+    memory
+        What the stored draws may take, in bytes or as text such as "2 GB". 1 GiB if left out.
+    checkpoint
+        A file that the run keeps up to date. The same call resumes from it.
+    progress
+        Whether to draw a bar on stderr; by default only on a terminal.
+    """
+    model, device = checked_model(model), checked_device(device)
+    settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
+    if checkpoint is not None:
+        settings = replace(settings, checkpoint=checked_path("checkpoint", checkpoint))
+    task, layout = prepare(data, noise, below, device, settings)
+    del data  # A caller who passed a temporary gets its memory back for the run.
+    result = assemble(task, layout, model, infer(model, task))
+    for sentence in result.warnings:
+        warnings.warn(sentence, category_of(sentence), stacklevel=2)
+    return result
+
+
+def prepare(
+    data: Any, noise: Any, below: Any, device: str, settings: Settings
+) -> tuple[Task, Layout]:
+    """One matrix, validated with the options that depend on it."""
+    observations, layout = take_in(data)
+    censored = censored_cells(below, observations, layout)
+    return Task(observations, known_noise(noise, layout), censored, device, settings), layout
+
+
+def infer(model: Model, task: Task) -> Inference:
+    """Run the model on one task, in this process or on a worker."""
+    if task.settings.checkpoint is not None:
+        settings = replace(task.settings, fingerprint=_fingerprint(model, task))
+        task = replace(task, settings=settings)
+    with single_blas_thread():
+        return model.infer(task)
+
+
+def assemble(task: Task, layout: Layout, model: Model, inference: Inference) -> Fit:
+    """The `Fit`, with its warnings listed but not raised."""
+    return Fit(task, layout, model, inference, *cautions(task, inference))
+
+
+def _fingerprint(model: Model, task: Task) -> str:
+    """A digest of all that decides a run, besides its settings."""
+    cells, censored = task.observations, task.censored
+    digest = hashlib.sha256(repr((model, task.device, cells.shape, cells.unordered)).encode())
+    limits = () if censored is None else (censored.rows, censored.cols, censored.limits)
+    noise = () if task.noise is None else (np.asarray(task.noise),)
+    for array in (cells.rows, cells.cols, cells.values, *limits, *noise):
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,100 @@
+"""Which observed cells an evaluation hides."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rankfill.api.queries import locate
+from rankfill.arrays import Array
+from rankfill.data.cells import Cells
+from rankfill.data.layout import Layout
+from rankfill.data.observations import Observations
+from rankfill.data.options import modelled_columns
+from rankfill.errors import InputError
+
+_LONGEST_RUN = 24
+_SMOOTHER = 0.8
+
+
+def random_cells(cells: Observations, fraction: float, rng: np.random.Generator) -> Array:
+    """(cells,) a mask of cells picked at random."""
+    hidden = np.zeros(cells.count, bool)
+    hidden[rng.choice(cells.count, max(1, round(fraction * cells.count)), replace=False)] = True
+    return _sparing_last_cells(cells, hidden)
+
+
+def random_runs(
+    cells: Observations,
+    scales: Array,
+    fraction: float,
+    length: int | None,
+    rng: np.random.Generator,
+) -> Array:
+    """(cells,) a mask of stretches: down columns, unless the data is plainly smoother along rows.
+
+    A stretch is a fifth of its axis and at most 24 cells, unless `length` says otherwise.
+    """
+    means = np.bincount(cells.cols, cells.values, cells.shape[1]) / np.maximum(
+        cells.column_counts, 1
+    )
+    values = (cells.values - means[cells.cols]) / scales[cells.cols]
+    down = np.argsort(cells.cols, kind="stable")
+    roughness_down = _roughness(cells.cols[down], values[down])
+    along_rows = cells.shape[0] == 1 or _roughness(cells.rows, values) < _SMOOTHER * roughness_down
+    lines, steps = (cells.rows, cells.cols) if along_rows else (cells.cols, cells.rows)
+    count, size = cells.shape if along_rows else cells.shape[::-1]
+
+    length = length or int(np.clip(size // 5, 2, _LONGEST_RUN))
+    starts = rng.integers(length, size=count)
+    keys = lines.astype(np.int64) * (size // length + 2) + (steps + starts[lines]) // length
+    runs = np.unique(keys)
+    picked = rng.choice(runs, max(1, round(fraction * len(runs))), replace=False)
+    return _sparing_last_cells(cells, np.isin(keys, picked))
+
+
+def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
+    """(cells,) the observed cells that a dense or sparse mask marks, or one flag for each triplet."""
+    sparse = hasattr(mask, "tocoo")
+    flags = mask.tocoo() if sparse else np.asarray(mask)
+    if not np.isin(flags.data if sparse else flags, (0, 1)).all():
+        raise InputError('holdout must be "cells", "runs" or a mask of True for cells to hide.')
+    if isinstance(data, Cells) and flags.shape == np.shape(data.values):
+        picked = flags.astype(bool)
+        rows = layout.rows.positions(np.asarray(data.rows)[picked])
+        cols = layout.columns.positions(np.asarray(data.cols)[picked])
+    elif (
+        flags.ndim != 2
+        or flags.shape[0] != cells.shape[0]
+        or (sparse and flags.shape != cells.shape)
+    ):
+        raise InputError(
+            f"The holdout mask has the shape {flags.shape}, and the data {cells.shape}. Give one "
+            "flag for each cell."
+        )
+    else:
+        rows, cols = (flags if sparse else modelled_columns(flags, "holdout", layout)).nonzero()
+    found = locate(cells, rows, cols)
+    hidden = np.zeros(cells.count, bool)
+    hidden[found[found >= 0]] = True
+    return hidden
+
+
+def _roughness(lines: Array, values: Array) -> float:
+    """Squared steps between successive cells of a line, against what shuffling it would give."""
+    counts = np.bincount(lines)
+    means = np.bincount(lines, values) / np.maximum(counts, 1)
+    spread = 2 * np.sum((values - means[lines]) ** 2)
+    steps = np.sum(np.diff(values)[np.diff(lines) == 0] ** 2)
+    return float(steps / spread) if spread > 0 else 1.0
+
+
+def _sparing_last_cells(cells: Observations, hidden: Array) -> Array:
+    """Give one cell back to each row or column that would have none left."""
+    for lines, size in ((cells.cols, cells.shape[1]), (cells.rows, cells.shape[0])):
+        if size < cells.count:  # Else each line has a single cell, as in a matrix of one column.
+            emptied = np.bincount(lines[~hidden], minlength=size) == 0
+            stranded = np.flatnonzero(emptied[lines])
+            hidden[stranded[np.unique(lines[stranded], return_index=True)[1]]] = False
+    return hidden

@@ -1,0 +1,63 @@
+"""The file of a saved fit: which classes it may hold, and under what names."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from rankfill.data import archive, frame_parts
+from rankfill.errors import InputError
+
+# The names and the classes' fields are the file format. A class may move; its name here may not
+# change, and a new field needs a default or a new version.
+REGISTRY = {
+    "Fit": "api.result:Fit",
+    "Task": "models.base:Task",
+    "Inference": "models.base:Inference",
+    "Validation": "models.base:Validation",
+    "Settings": "mcmc.sampler:Settings",
+    "Diagnostics": "mcmc.sampler:Diagnostics",
+    "Observations": "data.observations:Observations",
+    "Censored": "data.observations:Censored",
+    "Layout": "data.layout:Layout",
+    "Axis": "data.axis:Axis",
+    "ArrayContainer": "data.layout:ArrayContainer",
+    "PandasContainer": "data.frames:PandasContainer",
+    "PolarsContainer": "data.frames:PolarsContainer",
+    "Adaptive": "models.adaptive:Adaptive",
+    "NormalProduct": "models.normal_product:NormalProduct",
+    "NuclearNorm": "models.nuclear_norm:NuclearNorm",
+    "SoftImpute": "models.soft_impute:SoftImpute",
+    "Shrinkage": "models.shrinkage:Shrinkage",
+    "GammaPrior": "models.priors:GammaPrior",
+    "LowRankEstimate": "estimates.low_rank:LowRankEstimate",
+    "DensePosterior": "estimates.dense:DensePosterior",
+}
+
+
+def _registered(name: str) -> type:
+    module, class_name = REGISTRY[name].split(":")
+    kind: type = getattr(import_module(f"rankfill.{module}"), class_name)
+    return kind
+
+
+class _FitClasses:
+    def take_apart(self, value: Any) -> tuple[str, dict[str, Any]]:
+        kind = type(value)
+        for name, home in REGISTRY.items():
+            if home.endswith(f":{kind.__name__}") and _registered(name) is kind:
+                return name, archive.fields_of(value)
+        if kind.__module__.partition(".")[0] in ("pandas", "polars"):
+            return frame_parts.take_apart(value)
+        raise InputError(
+            f"A saved fit cannot hold a {kind.__name__}, since that would take a pickle. If it is "
+            "a label or in a column of the data, convert it to text before fitting."
+        )
+
+    def put_together(self, name: str, parts: dict[str, Any]) -> Any:
+        if name in REGISTRY:
+            return archive.from_fields(_registered(name), parts)
+        return frame_parts.put_together(name, parts)
+
+
+FORMAT = archive.Format("rankfill fit", 1, _FitClasses(), "Give a file that Fit.save wrote.")

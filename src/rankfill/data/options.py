@@ -1,0 +1,107 @@
+"""Options that are given by column or by cell: a known noise, and detection limits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.data import memory
+from rankfill.data.axis import label_array
+from rankfill.data.layout import Layout
+from rankfill.data.observations import Censored, Observations
+from rankfill.errors import InputError
+
+
+def known_noise(noise: Any, layout: Layout) -> float | Array | None:
+    """`noise` as None, one standard deviation, or (columns,) of them."""
+    if noise is None:
+        return None
+    deviations = _by_column(noise, "noise", layout)
+    if deviations.ndim > 1:
+        raise InputError("noise must be one standard deviation, or one for each column.")
+    bad = ~(np.isfinite(deviations) & (deviations > 0))
+    if bad.any():
+        at = int(bad.argmax())
+        where = f" for {layout.columns.name(at)}" if deviations.ndim else ""
+        raise InputError(
+            f"noise is {deviations.flat[at]:g}{where}. Give a positive standard deviation "
+            f"{'for every column' if deviations.ndim else 'in the units of the data'}, or leave "
+            "noise out to have it learned."
+        )
+    return deviations if deviations.ndim else float(deviations)
+
+
+def censored_cells(below: Any, observations: Observations, layout: Layout) -> Censored | None:
+    """The holes that have a limit. `below` is one limit, one a column or one a cell; NaN is none."""
+    if below is None:
+        return None
+    limits = _by_column(below, "below", layout)
+    if np.isinf(limits).any() or (limits.ndim == 0 and np.isnan(limits)):
+        raise InputError("below must be finite. For a column without a limit, give None or NaN.")
+    height, width = observations.shape
+    if limits.ndim == 2 and len(limits) != height:
+        raise InputError(
+            f"below, as a matrix of limits, has {len(limits)} rows and the data has {height}."
+        )
+    limited = np.flatnonzero(~np.isnan(np.atleast_2d(limits)).all(axis=0) & np.ones(width, bool))
+    what = f"treating the holes of {len(limited):,} columns as censored"
+    holes = height * len(limited) - int(observations.column_counts[limited].sum())
+    memory.require(2 * height * len(limited) + 40 * holes, what, "Give fewer columns a limit.")
+
+    limits = np.broadcast_to(limits, (*limits.shape[:-1], width))[..., limited]
+    censored = np.broadcast_to(~np.isnan(limits), (height, len(limited))).copy()
+    places = np.full(width, -1, np.int32)
+    places[limited] = np.arange(len(limited))
+    places = places[observations.cols]
+    censored[observations.rows[places >= 0], places[places >= 0]] = False
+    rows, cols = np.nonzero(censored)
+    if len(rows) == 0:
+        return None
+    limits = np.broadcast_to(limits, censored.shape)[rows, cols]
+    return Censored(rows.astype(np.int32), limited[cols].astype(np.int32), limits)
+
+
+def modelled_columns(array: Array, name: str, layout: Layout) -> Array:
+    """`array`, whose last axis covers the modelled columns or all of a frame's, for the former."""
+    if layout.modelled is not None and array.shape[-1] == len(layout.modelled):
+        return array[..., layout.modelled]
+    if array.shape[-1] != layout.columns.size:
+        raise InputError(
+            f"{name} covers {array.shape[-1]} columns, and the data has {layout.columns.size} "
+            "that are modelled. Give it one entry for each."
+        )
+    return array
+
+
+def _by_column(option: Any, name: str, layout: Layout) -> Array:
+    """A new float64 array of shape (), (columns,) or (rows, columns), with NaN for none."""
+    if _is_labelled_series(option, layout):
+        option = dict(option.items())
+    if isinstance(option, Mapping):
+        mend = f"Check the keys of {name}."
+        columns = layout.columns.positions(label_array(list(option)), mend=mend)
+        numbers = np.full(layout.columns.size, np.nan)
+        numbers[columns] = [float(_numbers(value, name, 0)) for value in option.values()]
+        return numbers
+    numbers = _numbers(option, name, 2)
+    return modelled_columns(numbers, name, layout) if numbers.ndim else numbers
+
+
+def _is_labelled_series(option: Any, layout: Layout) -> bool:
+    """A pandas Series, such as `frame.min()`, goes by label where the columns have labels."""
+    return layout.columns.labels is not None and hasattr(option, "keys") and np.ndim(option) == 1
+
+
+def _numbers(option: Any, name: str, most_dimensions: int) -> Array:
+    try:
+        if np.asarray(option).dtype.kind in "iufO" and np.ndim(option) <= most_dimensions:
+            return np.array(option, dtype=np.float64)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{name} must be a number, or one for each column as a sequence or a mapping, "
+        f"not {repr(option)[:60]}."
+    )
