@@ -1,14 +1,21 @@
-"""Step-size adaptation for warm-up."""
+"""Stochastic approximation for warm-up, with a gain that falls as (iteration + 1)^−0.6."""
 
 import numpy as np
 
 from rankfill.arrays import Array
 
 
-def robbins_monro(step: Array, acceptance: Array, target: float, iteration: int) -> Array:
-    """The next step size on the way to a mean acceptance probability of `target`.
+def _gain(iteration: int) -> float:
+    return float((iteration + 1.0) ** -0.6)
 
-    log step ← log step + (acceptance − target) / (iteration + 1)^0.6, elementwise.
-    """
-    adapted: Array = step * np.exp((acceptance - target) * (iteration + 1.0) ** -0.6)
+
+def robbins_monro(step: Array, acceptance: Array, target: float, iteration: int) -> Array:
+    """The next step size on the way to a mean acceptance probability of `target`, elementwise."""
+    adapted: Array = step * np.exp((acceptance - target) * _gain(iteration))
     return adapted
+
+
+def running_mean(mean: Array, latest: Array, iteration: int) -> Array:
+    """A mean that forgets the start of warm-up."""
+    updated: Array = mean + (latest - mean) * _gain(iteration)
+    return updated

@@ -12,15 +12,17 @@ prints the denoising threshold with γ² for γ.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.linalg.devices import Processor
 from rankfill.mcmc.adaptation import robbins_monro
 from rankfill.mcmc.target import Target, metropolis
 
 ACCEPTANCE = 0.574
+_HOST = Processor()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,9 @@ class ProximalState:
     matrix: Array
     """(stack, rows, columns) with rows ≥ columns."""
     norm: Array
-    """(stack,) nuclear norms."""
     misfit: Array
-    """(stack,) sums of squared residuals."""
+    delta: Array
+    """(stack,) the proposal's variance δ."""
     pull: Array
     """(stack,) the δτ for which the centre was formed."""
     centre: Array
@@ -45,64 +47,65 @@ class ProximalState:
     """(stack, columns, columns) its right singular vectors."""
 
 
-def _squares(stack: Array) -> Array:
-    flat = stack.reshape(len(stack), -1)
-    squares: Array = np.vecdot(flat, flat)
-    return squares
+class Proximal:
+    """The move."""
+
+    def start(self, matrix: Array, target: Target) -> ProximalState:
+        # The best δ for a Gaussian of this size and curvature (Roberts and Rosenthal 1998).
+        _, rows, columns = matrix.shape
+        curvature = target.precision + target.rate**2 / rows
+        return _locate(matrix, target, 1.65**2 * (rows * columns) ** (-1 / 3) / curvature)
+
+    def relocate(self, state: ProximalState, matrix: Array, target: Target) -> ProximalState:
+        return _locate(matrix, target, state.delta)
+
+    def step(
+        self, state: ProximalState, target: Target, rng: np.random.Generator
+    ) -> tuple[ProximalState, Array]:
+        delta = state.delta
+        pull = delta * target.precision
+        if (pull != state.pull).any():
+            state = _locate(state.matrix, target, delta)
+        threshold = (delta * target.rate / (pull + 2 if target.mask is None else 2))[:, None]
+        noise = rng.standard_normal(state.matrix.shape)
+        forward = _proposal_mean(state, threshold) + np.sqrt(delta)[:, None, None] * noise
+        proposal = _locate(forward, target, delta)
+        backward = state.matrix - _proposal_mean(proposal, threshold)
+        log_ratio = target.energy(state.norm - proposal.norm, state.misfit - proposal.misfit)
+        log_ratio += 0.5 * (_HOST.squares(noise) - _HOST.squares(backward) / delta)
+        accepted, probability = metropolis(log_ratio, rng)
+        if not (count := np.count_nonzero(accepted)):
+            return state, probability
+        if count < len(accepted):
+            for new, old in zip(vars(proposal).values(), vars(state).values(), strict=True):
+                new[~accepted] = old[~accepted]
+        return proposal, probability
+
+    def adapt(
+        self, state: ProximalState, target: Target, acceptance: Array, iteration: int
+    ) -> ProximalState:
+        return replace(state, delta=robbins_monro(state.delta, acceptance, ACCEPTANCE, iteration))
 
 
-def locate(matrix: Array, target: Target, delta: Array) -> ProximalState:
-    """The state at a (stack, rows, columns) array of tall matrices."""
+def _locate(matrix: Array, target: Target, delta: Array) -> ProximalState:
     pull = delta * target.precision
     if target.values is None:
         centre, misfit = matrix, np.zeros(len(matrix))
     else:
         residual = target.residual(matrix)
         weight = pull / (pull + 2) if target.mask is None else pull / 2
-        centre, misfit = matrix - weight[:, None, None] * residual, _squares(residual)
+        centre, misfit = matrix - weight[:, None, None] * residual, _HOST.squares(residual)
     # The Gram matrix's eigenvectors cost half of an SVD, and are all that shrinking needs.
     squared, vectors = np.linalg.eigh(centre.mT @ centre)
     singular = np.sqrt(np.abs(squared))
-    if target.values is None:
-        norm = singular.sum(axis=-1)
-    else:
-        norm = np.sqrt(np.abs(np.linalg.eigvalsh(matrix.mT @ matrix))).sum(axis=-1)
-    return ProximalState(matrix, norm, misfit, pull, centre, singular, vectors)
+    norm = (singular if centre is matrix else _HOST.singular_values(matrix)).sum(axis=-1)
+    return ProximalState(matrix, norm, misfit, delta, pull, centre, singular, vectors)
 
 
 def _proposal_mean(state: ProximalState, threshold: Array) -> Array:
     kept = 1 - threshold / np.maximum(state.singular, threshold)
     mean: Array = state.centre @ ((state.vectors * kept[:, None, :]) @ state.vectors.mT)
     return mean
-
-
-def proximal_step(
-    state: ProximalState, target: Target, delta: Array, rng: np.random.Generator
-) -> tuple[ProximalState, Array]:
-    """One step with (stack,) proposal variances δ: the next state and the acceptance chances."""
-    pull = delta * target.precision
-    if target.values is not None and (pull != state.pull).any():
-        state = locate(state.matrix, target, delta)
-    threshold = (delta * target.rate / (pull + 2 if target.mask is None else 2))[:, None]
-    noise = rng.standard_normal(state.matrix.shape)
-    forward = _proposal_mean(state, threshold) + np.sqrt(delta)[:, None, None] * noise
-    proposal = locate(forward, target, delta)
-    backward = state.matrix - _proposal_mean(proposal, threshold)
-    log_ratio = target.energy(state.norm - proposal.norm, state.misfit - proposal.misfit)
-    log_ratio += 0.5 * (_squares(noise) - _squares(backward) / delta)
-    accepted, probability = metropolis(log_ratio, rng)
-    if not accepted.any():
-        return state, probability
-    if not accepted.all():
-        for new, old in zip(vars(proposal).values(), vars(state).values(), strict=True):
-            new[~accepted] = old[~accepted]
-    return proposal, probability
-
-
-def first_delta(variance: Array, size: int) -> Array:
-    """The δ that suits a Gaussian of `size` cells with this variance (Roberts and Rosenthal)."""
-    delta: Array = 1.65**2 * size ** (-1 / 3) * variance
-    return delta
 
 
 def sample_prior(
@@ -115,15 +118,14 @@ def sample_prior(
     chains, rows, columns = start.shape
     if rows < columns:
         return sample_prior(start.mT, rate, rng, warmup=warmup, draws=draws, thin=thin).mT
-    target = Target(np.full(chains, rate), np.zeros(chains))
-    delta = first_delta(np.full(chains, rows / rate**2), rows * columns)
-    state = locate(start, target, delta)
+    move, target = Proximal(), Target(np.full(chains, rate), np.zeros(chains))
+    state = move.start(start, target)
     for iteration in range(warmup):
-        state, acceptance = proximal_step(state, target, delta, rng)
-        delta = robbins_monro(delta, acceptance.mean(keepdims=True), ACCEPTANCE, iteration)
+        state, acceptance = move.step(state, target, rng)
+        state = move.adapt(state, target, acceptance.mean(keepdims=True), iteration)
     out = np.empty((draws, *start.shape))
     for draw in range(draws):
         for _ in range(thin):
-            state, _ = proximal_step(state, target, delta, rng)
+            state, _ = move.step(state, target, rng)
         out[draw] = state.matrix
     return out

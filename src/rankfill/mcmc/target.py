@@ -1,9 +1,9 @@
-"""The density that the samplers of a matrix share, and their Metropolis decision."""
+"""The density that the samplers of a matrix share, their interface and their accept step."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,13 +16,16 @@ class Target:
 
     `rate` and `precision` are (stack,) NumPy arrays. `values` and `mask` are (stack, rows, columns)
     floats on the sampler's device, both zero in the holes. A mask of None means no holes, and
-    values of None leave the prior alone.
+    values of None leave the prior alone. `holes` is 1 − mask, and `counts` the (stack,) numbers of
+    observed cells.
     """
 
     rate: Array
     precision: Array
     values: Any = None
     mask: Any = None
+    holes: Any = None
+    counts: Any = 0
 
     def residual(self, matrix: Any) -> Any:
         """mask ∘ (matrix − values)."""
@@ -35,6 +38,26 @@ class Target:
         """(stack,) −log density, from the nuclear norms and the sums of squared residuals."""
         energy: Array = self.rate * norm + 0.5 * self.precision * misfit
         return energy
+
+
+class Move(Protocol):
+    """A Markov kernel for a `Target` on stacks of tall matrices.
+
+    Its state has the `matrix`, and as (stack,) NumPy arrays its nuclear `norm` and its `misfit`,
+    the sum of squared residuals. The target's rate and precision may change between calls.
+    """
+
+    def start(self, matrix: Any, target: Target) -> Any:
+        """The state at `matrix`, with a first guess at the tuning."""
+
+    def relocate(self, state: Any, matrix: Any, target: Target) -> Any:
+        """The state at another matrix, or for other values, with the same tuning."""
+
+    def step(self, state: Any, target: Target, rng: np.random.Generator) -> tuple[Any, Array]:
+        """The next state, and the (stack,) acceptance probabilities."""
+
+    def adapt(self, state: Any, target: Target, acceptance: Array, iteration: int) -> Any:
+        """The same position, tuned on the outcome of a warm-up step."""
 
 
 def metropolis(log_ratio: Array, rng: np.random.Generator) -> tuple[Array, Array]:

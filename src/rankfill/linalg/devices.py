@@ -1,0 +1,114 @@
+"""Where a dense sampler keeps its arrays, with the few things that the array API leaves out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.errors import InputError
+from rankfill.linalg.polar import newton_schulz, singular_values
+
+
+@dataclass(frozen=True)
+class Device:
+    """Any library of the array API standard whose arrays live in main memory."""
+
+    library: str
+
+    @property
+    def xp(self) -> Any:
+        return import_module(self.library)
+
+    def put(self, array: Array) -> Any:
+        return self.xp.asarray(array)
+
+    def get(self, array: Any) -> Array:
+        return np.from_dlpack(array)
+
+    def normal(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        """Float64 standard normals that depend on `rng` alone."""
+        return self.put(rng.standard_normal(shape))
+
+    def polar(self, stack: Any, schedule: Array, headroom: Any) -> Any:
+        """`linalg.polar.newton_schulz`, in any float type."""
+        return newton_schulz(self.xp, stack, schedule, headroom)
+
+    def singular_values(self, stack: Any) -> Array:
+        """(stack, columns) ascending, on the host."""
+        return self.get(singular_values(self.xp, stack))
+
+    def squares(self, stack: Any) -> Array:
+        """(stack,) sums of squares, on the host."""
+        xp = self.xp
+        flat = xp.reshape(stack, (stack.shape[0], -1))
+        return self.get(xp.vecdot(flat, flat))
+
+    def choose(self, which: Array, new: Any, old: Any) -> Any:
+        """The matrices of `new` where the (stack,) host mask is true, and elsewhere of `old`."""
+        return self.xp.where(self.put(which[:, None, None]), new, old)
+
+
+@dataclass(frozen=True)
+class Processor(Device):
+    """NumPy, with the compiled polar force."""
+
+    library: str = "numpy"
+    xp = np
+
+    def put(self, array: Array) -> Array:
+        return array
+
+    def get(self, array: Array) -> Array:
+        return array
+
+    def polar(self, stack: Array, schedule: Array, headroom: Array) -> Array:
+        from rankfill.kernels.polar import polar_steps
+
+        out = np.empty(stack.shape)
+        polar_steps(stack, schedule, headroom, out)
+        return out
+
+
+@dataclass(frozen=True)
+class Torch(Device):
+    """PyTorch on the device called `name`."""
+
+    library: str = "array_api_compat.torch"
+    name: str = "cuda"
+
+    def put(self, array: Array) -> Any:
+        return import_module("torch").as_tensor(array, device=self.name)
+
+    def get(self, array: Any) -> Array:
+        return np.asarray(array.cpu())
+
+    def normal(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        torch = import_module("torch")
+        generator = torch.Generator(self.name).manual_seed(int(rng.integers(2**63)))
+        return torch.randn(shape, generator=generator, dtype=torch.float64, device=self.name)
+
+
+def open_device(name: str) -> Device:
+    """The device that users call "cpu", "cuda" or "cuda:N"."""
+    if name == "cpu":
+        return Processor()
+    kind, colon, index = name.partition(":")
+    if kind != "cuda" or (colon and not index.isdecimal()):
+        raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {name!r}.')
+    try:
+        torch = import_module("torch")
+    except ImportError:
+        raise InputError(
+            f"device={name!r} needs PyTorch, which is not installed. Install rankfill[gpu], "
+            'or use device="cpu".'
+        ) from None
+    if int(index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(
+            f"device={name!r} is not available: PyTorch {torch.__version__} finds {count} CUDA "
+            'devices on this machine. Check the driver and the build, or use device="cpu".'
+        )
+    return Torch(name=name)

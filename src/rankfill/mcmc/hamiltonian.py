@@ -1,0 +1,187 @@
+"""Hamiltonian Monte Carlo under a nuclear-norm prior, for a stack of matrices on any device.
+
+Leapfrog is reversible and keeps volume under any force that depends on the position alone, so the
+chain is exact as long as the accept step uses the true energy. The force here is a Newton-Schulz
+polar factor that fades out on singular values smaller than a few steps' length. That is cheaper
+than the true gradient and also accepted more often, since a step cannot resolve the kink at zero.
+
+A cell's mass is the mean curvature of the energy at observed cells, or at holes. The kicks and
+drifts have the lengths that make a Gaussian of that curvature exact.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.linalg.devices import Device
+from rankfill.linalg.polar import LEAST_HEADROOM, newton_schulz_schedule
+from rankfill.mcmc.adaptation import robbins_monro, running_mean
+from rankfill.mcmc.target import Target, metropolis
+
+ACCEPTANCE = 0.8
+# Angles are in radians of the Gaussian's orbit, on which a quarter turn gives an independent draw.
+_PATH = 1.8
+_JITTER = 0.1
+_LONGEST_STEP = 1.0
+_MOST_STEPS = 200
+# The prior is flat along half of all directions, so holes spread wider than its curvature says.
+_HOLE_MASS = 0.7
+_FADE_STEPS = 4.0
+_FADE_ENERGY = 3.5
+_RIPPLE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What warm-up learns, each (stack,). None of it changes with the scale of the matrix."""
+
+    step: Array
+    """The longest leapfrog step, as an angle."""
+    pressure: Array
+    """The mean square of the polar factor in the holes. Times rate² it is the curvature there."""
+    fade: Array
+    """Where the force fades out, as a fraction of the bound on the largest singular value."""
+
+
+@dataclass(frozen=True, eq=False)
+class HamiltonianState:
+    matrix: Any
+    """(stack, rows, columns) float64 on the device, with rows ≥ columns."""
+    singular: Array
+    """(stack, columns) ascending."""
+    misfit: Array
+    polar: Any
+    """The force's polar factor at `matrix`, under `schedule` and `headroom`."""
+    schedule: Array
+    headroom: Any
+    tuning: Tuning
+
+    @property
+    def norm(self) -> Array:
+        norm: Array = self.singular.sum(axis=-1)
+        return norm
+
+
+@dataclass(frozen=True)
+class Hamiltonian:
+    """The move. Matrices of one stack share the number of steps, and nothing else."""
+
+    device: Device
+
+    def start(self, matrix: Any, target: Target) -> HamiltonianState:
+        count, rows, columns = matrix.shape
+        step = np.full(count, min(_LONGEST_STEP, 1.4 * (rows * columns) ** -0.25))
+        singular = self.device.singular_values(matrix)
+        tuning = Tuning(step, np.full(count, 1 / rows), np.ones(count))
+        tuning = replace(tuning, fade=self._fade(singular, target, tuning))
+        return self._tuned(matrix, singular, self._misfit(matrix, target), tuning)
+
+    def relocate(self, state: HamiltonianState, matrix: Any, target: Target) -> HamiltonianState:
+        singular = self.device.singular_values(matrix)
+        return self._tuned(matrix, singular, self._misfit(matrix, target), state.tuning)
+
+    def step(
+        self, state: HamiltonianState, target: Target, rng: np.random.Generator
+    ) -> tuple[HamiltonianState, Array]:
+        """One trajectory: the next state and the (stack,) acceptance probabilities."""
+        device, longest = self.device, state.tuning.step
+        path = _PATH * (1 + _JITTER * (2 * rng.random() - 1))
+        steps = min(_MOST_STEPS, math.ceil(path / np.sort(longest)[len(longest) // 2]))
+        angle = np.minimum(longest, path / steps)
+
+        # `move` is the displacement of one drift: sin(angle) · momentum / mass.
+        drift, kick = np.sin(angle), 2 * np.tan(angle / 2)
+        seen_mass, hole_mass = _masses(target, state.tuning)
+        spread = self._by_cell(target, drift / np.sqrt(seen_mass), drift / np.sqrt(hole_mass))
+        push = drift * kick * target.rate
+        shrinking = self._by_cell(target, push / seen_mass, push / hole_mass)
+        pull = device.put((drift * kick * target.precision / seen_mass)[:, None, None])
+        anchor = pull * target.values
+        if target.mask is not None:
+            pull = pull * target.mask
+
+        def impulse(matrix: Any, polar: Any) -> Any:
+            change = anchor - pull * matrix
+            change -= shrinking * polar
+            return change
+
+        momentum = device.normal(rng, state.matrix.shape)
+        move = spread * momentum
+        move += 0.5 * impulse(state.matrix, state.polar)
+        matrix = state.matrix + move
+        for _ in range(steps - 1):
+            move += impulse(matrix, device.polar(matrix, state.schedule, state.headroom))
+            matrix += move
+        polar = device.polar(matrix, state.schedule, state.headroom)
+        move += 0.5 * impulse(matrix, polar)
+
+        singular, misfit = device.singular_values(matrix), self._misfit(matrix, target)
+        log_ratio = target.energy((state.singular - singular).sum(axis=-1), state.misfit - misfit)
+        log_ratio += 0.5 * (device.squares(momentum) - device.squares(move / spread))
+        accepted, probability = metropolis(log_ratio, rng)
+        if not (count := np.count_nonzero(accepted)):
+            return state, probability
+        if count < len(accepted):
+            matrix = device.choose(accepted, matrix, state.matrix)
+            polar = device.choose(accepted, polar, state.polar)
+            singular = np.where(accepted[:, None], singular, state.singular)
+            misfit = np.where(accepted, misfit, state.misfit)
+        force = (polar, state.schedule, state.headroom)
+        return HamiltonianState(matrix, singular, misfit, *force, state.tuning), probability
+
+    def adapt(
+        self, state: HamiltonianState, target: Target, acceptance: Array, iteration: int
+    ) -> HamiltonianState:
+        tuning, (_, rows, columns) = state.tuning, state.matrix.shape
+        step = robbins_monro(tuning.step, acceptance, ACCEPTANCE, iteration)
+        pressure = tuning.pressure
+        if target.mask is not None:
+            holes = np.maximum(1, rows * columns - target.counts)
+            latest = self.device.squares(target.holes * state.polar) / holes
+            pressure = running_mean(pressure, np.maximum(latest, 0.25 / rows), iteration)
+        tuning = Tuning(np.minimum(step, _LONGEST_STEP), pressure, tuning.fade)
+        fade = running_mean(tuning.fade, self._fade(state.singular, target, tuning), iteration)
+        return self._tuned(state.matrix, state.singular, state.misfit, replace(tuning, fade=fade))
+
+    def _fade(self, singular: Array, target: Target, tuning: Tuning) -> Array:
+        seen_mass, hole_mass = _masses(target, tuning)
+        seen = target.counts / math.prod(target.values.shape[1:])
+        spread = np.sqrt(seen / seen_mass + (1 - seen) / hole_mass)
+        fade = np.minimum(_FADE_STEPS * tuning.step * spread, _FADE_ENERGY / target.rate)
+        # The singular values of an oblong matrix stay away from zero.
+        fade = np.maximum(fade, 0.9 * singular[:, 0] - 1.5 * spread)
+        largest = singular[:, -1]
+        bound = largest * np.sum((singular / largest[:, None]) ** 4, axis=-1) ** 0.25
+        return np.asarray(np.clip(fade / bound, 1e-7, 0.5))
+
+    def _tuned(
+        self, matrix: Any, singular: Array, misfit: Array, tuning: Tuning
+    ) -> HamiltonianState:
+        # One schedule serves the stack; headroom moves its fade to where each matrix wants it.
+        lowest = float(tuning.fade.min())
+        tolerance = max(1e-6, _RIPPLE * float(np.median(tuning.step)) ** 2)
+        schedule = newton_schulz_schedule(lowest / LEAST_HEADROOM, tolerance)
+        headroom = self.device.put(tuning.fade * (LEAST_HEADROOM / lowest))
+        polar = self.device.polar(matrix, schedule, headroom)
+        return HamiltonianState(matrix, singular, misfit, polar, schedule, headroom, tuning)
+
+    def _misfit(self, matrix: Any, target: Target) -> Array:
+        return self.device.squares(target.residual(matrix))
+
+    def _by_cell(self, target: Target, seen: Array, hole: Array) -> Any:
+        """What broadcasts to `seen` at each matrix's observed cells and to `hole` elsewhere."""
+        on_seen = self.device.put(seen[:, None, None])
+        if target.mask is None:
+            return on_seen
+        # Not hole + mask·(seen − hole): the two can be twenty orders of magnitude apart.
+        return on_seen * target.mask + self.device.put(hole[:, None, None]) * target.holes
+
+
+def _masses(target: Target, tuning: Tuning) -> tuple[Array, Array]:
+    curvature = tuning.pressure * target.rate**2
+    return target.precision + curvature, _HOLE_MASS * curvature
