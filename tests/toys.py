@@ -1,8 +1,11 @@
 """Samplers and a model with known answers and no compiled code, for testing what surrounds them."""
 
+import os
+import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -95,12 +98,15 @@ class OffsetSampler:
     noise: float
     watched: tuple
     pause: float
+    spy: Callable | None
     plan = Plan(warmup=10, min_draws=150, max_draws=2000)
 
     def start(self, rng):
         return [np.zeros(size + 1) for size in self.cells.shape]
 
     def step(self, state, rng, phase):
+        if self.spy:
+            self.spy(phase)
         if self.pause:
             time.sleep(self.pause)
         lines = (self.cells.rows, self.cells.cols)
@@ -126,13 +132,15 @@ class Offsets:
     units: str = "shared"
     pause: float = 0.0
     poison: float | None = None
+    spy: Callable | None = None
 
     def infer(self, task):
         cells = task.observations
         if self.poison is not None and self.poison in cells.values:
             raise InputError("poisoned")
         noise = 1.0 if task.noise is None else float(np.mean(task.noise))
-        sampler = OffsetSampler(cells, noise, watched_cells(cells, task.settings.seed), self.pause)
+        watched = watched_cells(cells, task.settings.seed)
+        sampler = OffsetSampler(cells, noise, watched, self.pause, self.spy)
         run = run_chains(sampler, task.settings)
         estimate = OffsetDraws(run.draws["rows"], run.draws["columns"], noise)
         return Inference(
@@ -145,6 +153,23 @@ class Offsets:
             findings={"units": self.units},
             warnings=run.warnings,
         )
+
+
+@dataclass(frozen=True)
+class Killer:
+    """A spy that kills the first worker process to get some way into sampling, and no other."""
+
+    grave: Path
+    caller: int
+
+    def while_sampling(self, phase):
+        assert os.getpid() != self.caller, "the step did not run on a worker"
+        if (phase.stage, phase.iteration) == ("sample", 25):
+            try:
+                self.grave.touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
 
 
 def offset_table(shape=(30, 8), observed=0.8, seed=0):

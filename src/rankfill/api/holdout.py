@@ -55,7 +55,7 @@ def random_runs(
 
 
 def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
-    """(cells,) the observed cells that a dense or sparse mask marks, or one flag for each triplet."""
+    """(cells,) the observed cells marked by a dense or sparse mask, or by a flag a triplet."""
     sparse = hasattr(mask, "tocoo")
     flags = mask.tocoo() if sparse else np.asarray(mask)
     if not np.isin(flags.data if sparse else flags, (0, 1)).all():

@@ -26,6 +26,25 @@ def summarise(
     notes: Sequence[str],
 ) -> str:
     """A heading, then one fact a line."""
+    height, width = task.observations.shape
+    lines = facts(task, layout, inference)
+    lines += [("note", note) for note in notes] + [("warning", text) for text in warnings]
+
+    margin = max(len(name) for name, _ in lines) + 4
+    body = (
+        textwrap.fill(
+            str(text),
+            _WIDTH,
+            initial_indent=f"  {name}".ljust(margin),
+            subsequent_indent=" " * margin,
+        )
+        for name, text in lines
+    )
+    return "\n".join([f"{model_name(model)} fit of a {height:,} × {width:,} matrix", *body])
+
+
+def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, str]]:
+    """What was given and what was learned, as names and texts."""
     cells = task.observations
     height, width = cells.shape
     lines = [
@@ -45,19 +64,7 @@ def summarise(
     lines += inference.findings.items()
     if inference.diagnostics is not None:
         lines.append(("sampling", _sampling(inference)))
-    lines += [("note", note) for note in notes] + [("warning", text) for text in warnings]
-
-    margin = max(len(name) for name, _ in lines) + 4
-    body = (
-        textwrap.fill(
-            str(text),
-            _WIDTH,
-            initial_indent=f"  {name}".ljust(margin),
-            subsequent_indent=" " * margin,
-        )
-        for name, text in lines
-    )
-    return "\n".join([f"{model_name(model)} fit of a {height:,} × {width:,} matrix", *body])
+    return lines
 
 
 def model_name(model: Model) -> str:

@@ -67,9 +67,8 @@ class Axis:
                 if self.labels is None
                 else f"its modelled {self.kind}s have labels such as {shown(self.labels[0])}"
             )
-            raise InputError(
-                f"The data has no {self.kind} {shown(flat[found.argmin()])}: {known}. {mend}".strip()
-            )
+            lacking = f"{self.kind} {shown(flat[found.argmin()])}"
+            raise InputError(f"The data has no {lacking}: {known}. {mend}".strip())
         return found.reshape(wanted.shape)
 
     def _checked(self, wanted: Array) -> Array:

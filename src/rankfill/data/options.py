@@ -35,7 +35,7 @@ def known_noise(noise: Any, layout: Layout) -> float | Array | None:
 
 
 def censored_cells(below: Any, observations: Observations, layout: Layout) -> Censored | None:
-    """The holes that have a limit. `below` is one limit, one a column or one a cell; NaN is none."""
+    """The holes with a limit. `below` is one limit, one a column or one a cell; NaN is none."""
     if below is None:
         return None
     limits = _by_column(below, "below", layout)

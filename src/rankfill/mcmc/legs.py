@@ -85,7 +85,7 @@ class Team:
 
 
 def chosen_backend() -> Any:
-    """The backend that the caller set with `joblib.parallel_config`, unless it is one of threads."""
+    """The backend set with `joblib.parallel_config`, unless it is one of threads."""
     if "joblib" not in sys.modules:
         return None
     from joblib.parallel import get_active_backend

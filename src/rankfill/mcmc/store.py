@@ -94,7 +94,7 @@ class DrawStore:
                 self.buffers[name] = buffer
 
     def finish(self, first: int) -> dict[str, Array]:
-        """Contiguous (chains, draws, ...) from iteration `first` on, in order. Empties the store."""
+        """Contiguous (chains, draws, ...) in order from iteration `first`. Empties the store."""
         order = np.argsort(self.iterations).tolist()
         count = min(len(order), max(FEWEST_DRAWS, sum(at >= first for at in self.iterations)))
         draws = {}
