@@ -21,6 +21,7 @@ def client():
 
 
 def test_chains_outlive_a_worker(client, tmp_path):
+    client.wait_for_workers(2)
     killer = Killer(tmp_path / "victim", os.getpid())
     with joblib.parallel_config(backend="dask"):
         run = run_chains(Autoregression(spy=killer.while_sampling), Settings())
@@ -33,6 +34,7 @@ def test_chains_outlive_a_worker(client, tmp_path):
 def test_a_stack_outlives_a_worker_and_a_bad_matrix(client, tmp_path):
     stack = np.array([offset_table(seed=seed)[0] for seed in range(6)])
     stack[2, 0, 0] = 77
+    client.wait_for_workers(2)
     killer = Killer(tmp_path / "victim", os.getpid())
     with joblib.parallel_config(backend="dask"):
         fits = rf.fit_many(stack, Offsets(poison=77, spy=killer.while_sampling))

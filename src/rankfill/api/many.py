@@ -21,7 +21,7 @@ from rankfill.data.cells import Cells
 from rankfill.data.layout import Layout
 from rankfill.data.options import known_noise
 from rankfill.errors import FitWarning, InputError
-from rankfill.mcmc.legs import chosen_backend
+from rankfill.mcmc.legs import chosen_backend, spreader
 from rankfill.mcmc.progress import Progress
 from rankfill.models.base import Inference, Model, Task
 
@@ -151,12 +151,7 @@ def _spread(model: Model, tasks: dict[int, Task], workers: int | None) -> Iterat
     import joblib
 
     streams = backend is None or backend.supports_return_generator
-    parallel = joblib.Parallel(
-        n_jobs=workers or -1,
-        return_as="generator_unordered" if streams else "list",
-        batch_size=1,
-        max_nbytes=None,
-    )
+    parallel = spreader(workers, return_as="generator_unordered" if streams else "list")
     yield from parallel(
         joblib.delayed(_attempt)(model, position, _on_one_core(tasks[position]))
         for position in reversed(waiting)

@@ -94,6 +94,15 @@ def chosen_backend() -> Any:
     return None if getattr(backend, "supports_sharedmem", False) else backend
 
 
+def spreader(workers: int | None, **options: Any) -> Any:
+    """A `joblib.Parallel` on `workers`, or on the jobs that the caller configured, or on all."""
+    from joblib.parallel import Parallel, get_active_backend
+
+    jobs = workers or get_active_backend()[1] or -1
+    # Without `max_nbytes`, large arrays would arrive as read-only maps and recompile the kernels.
+    return Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None, **options)
+
+
 @contextmanager
 def team_for(sampler: Sampler[Any], chains: int, workers: int | None) -> Iterator[Team]:
     """The caller's joblib backend if there is one; else threads, if the sampler gains from them."""
@@ -101,8 +110,8 @@ def team_for(sampler: Sampler[Any], chains: int, workers: int | None) -> Iterato
         import joblib
 
         def remotely(starts: list[Chain], leg: Leg) -> list[Outcome]:
-            parallel = joblib.Parallel(n_jobs=workers or -1, batch_size=1, max_nbytes=None)
-            return list(parallel(joblib.delayed(_advance_copy)(sampler, c, leg) for c in starts))
+            calls = (joblib.delayed(_advance_copy)(sampler, chain, leg) for chain in starts)
+            return list(spreader(workers)(calls))
 
         yield Team(remotely, 10.0, Threads())
         return
