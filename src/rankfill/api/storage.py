@@ -31,6 +31,10 @@ REGISTRY = {
     "Shrinkage": "models.shrinkage:Shrinkage",
     "GammaPrior": "models.priors:GammaPrior",
     "LowRankEstimate": "estimates.low_rank:LowRankEstimate",
+    "FactorPosterior": "estimates.factors:FactorPosterior",
+    "Correction": "estimates.factors:Correction",
+    "Frame": "estimates.frame:Frame",
+    "Scale": "estimates.scale:Scale",
     "DensePosterior": "estimates.dense:DensePosterior",
 }
 

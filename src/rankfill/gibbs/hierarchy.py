@@ -1,0 +1,39 @@
+"""Weights w_i ~ Gamma(α, α) that scale the precision of one line each, with α learned.
+
+Line i has `counts_i` normal terms whose squares, times their other precisions, sum to `sums_i`.
+α = ∞ makes every weight 1, which is how each ingredient built on this switches itself off.
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from rankfill.arrays import Array
+
+SHAPES = np.array([0.7, 1, 1.4, 2, 2.8, 4, 5.6, 8, 12, 18, 28, 50, 100, 300, np.inf])
+"""The values that α may take. Its prior gives ∞ half of the mass, and the rest equal parts."""
+_LOG_PRIOR = np.append(np.zeros(len(SHAPES) - 1), np.log(len(SHAPES) - 1))
+
+
+def pick(log_weights: Array, rng: np.random.Generator) -> Array:
+    """An index along the first axis, with probability ∝ exp(log_weights)."""
+    return np.asarray(np.argmax(log_weights + rng.gumbel(size=log_weights.shape), axis=0))
+
+
+def draw_shape(counts: Array, sums: Array, least: float, rng: np.random.Generator) -> float:
+    """α, at least `least`, with the weights integrated out."""
+    tally = np.bincount(counts)
+    distinct = np.flatnonzero(tally)
+    finite, halves = SHAPES[:-1, None], distinct / 2
+    log_weights = (gammaln(finite + halves) - gammaln(finite) - halves * np.log(finite)) @ tally[
+        distinct
+    ]
+    logs = np.log1p(sums * (0.5 / finite))
+    log_weights -= SHAPES[:-1] * logs.sum(axis=1) + logs @ (counts / 2)
+    log_weights = np.append(log_weights, -sums.sum() / 2) + _LOG_PRIOR
+    return float(SHAPES[pick(np.where(least <= SHAPES, log_weights, -np.inf), rng)])
+
+
+def draw_weights(counts: Array, sums: Array, shape: float, rng: np.random.Generator) -> Array:
+    if shape == np.inf:
+        return np.ones(len(sums))
+    return rng.standard_gamma(shape + counts / 2) / (shape + sums / 2)

@@ -1,0 +1,101 @@
+"""Growing and shrinking the number of factors.
+
+A factor can be told from noise when its energy, Σ_cells precision·(u_i v_j)², passes √(nm): the
+threshold of Baik, Ben Arous and Péché, with n and m the effective numbers of rows and columns.
+"""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.gibbs import gauge, noise
+from rankfill.gibbs.problem import Problem
+from rankfill.gibbs.state import State
+from rankfill.linalg.factors import singular_basis
+from rankfill.linalg.leading import leading_directions
+from rankfill.tune import T
+
+
+def effective_lines(problem: Problem) -> Array:
+    """(2,) how many equally observed rows, and columns, would be as informative."""
+    counts = [problem.pattern(axis).counts.astype(np.float64) for axis in (0, 1)]
+    return np.array([each.sum() ** 2 / (each @ each) for each in counts])
+
+
+def line_precisions(state: State) -> tuple[Array, Array]:
+    """Row and column precisions of all that a factor has to stand out from."""
+    rows, cols = state.noise.rows, state.noise.cols
+    if state.field is None:
+        return rows, cols
+    other = state.field.noise
+    return np.ones(len(rows)), 1 / (np.mean(1 / rows) / cols + np.mean(1 / other.rows) / other.cols)
+
+
+def strengths(state: State, problem: Problem) -> tuple[Array, Array, Array]:
+    """(rank,) descending energies over the threshold, and the bases in which factors have them."""
+    blocks = []
+    for axis, weights in enumerate(line_precisions(state)):
+        roots = np.sqrt(weights * problem.pattern(axis).counts).astype(state.dtype)
+        blocks.append(roots[:, None] * state.sides[axis].factors[:, 1:])
+    to_left, values, to_right = singular_basis(*blocks)
+    threshold = problem.cells.count * np.sqrt(effective_lines(problem).prod())
+    return values**2 / threshold, to_left * values, to_right
+
+
+def prune(state: State, problem: Problem) -> int:
+    """Drop the factors that cannot be told from noise, and say how many."""
+    if state.rank == 0:
+        return 0
+    energies, to_left, to_right = strengths(state, problem)
+    kept = int((energies > T("prune", 1.0)).sum())
+    dropped = state.rank - kept
+    if dropped:
+        scales = np.sqrt(np.mean(np.square(state.cols.factors[:, 1:] @ to_right[:, :kept]), axis=0))
+        bases = (to_left[:, :kept] * scales, to_right[:, :kept] / scales)
+        for side, basis in zip(state.sides, bases, strict=True):
+            matrix = np.zeros((len(basis) + 2, kept + 1))
+            matrix[0, 0], matrix[1:-1, 1:] = 1, basis
+            gauge.transform(side, matrix)
+            side.precision = side.precision[: kept + 1]
+            side.rho = None if side.rho is None else side.rho[: kept + 1]
+    return dropped
+
+
+def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *, force: bool) -> int:
+    """Add up to `most` factors along the residuals' leading directions, and say how many.
+
+    Unless forced, a direction must stand above all those of the same residuals with random signs.
+    """
+    pattern, dtype = problem.by_row, np.dtype(np.float32)
+    counts = [problem.pattern(axis).counts for axis in (0, 1)]
+    evening = [1 / np.sqrt((each + each.mean()) / 2, dtype=dtype) for each in counts]
+    scores = np.sqrt(noise.precisions(state.noise, pattern, dtype))
+    scores *= state.residuals
+    np.clip(scores, -4, 4, out=scores)
+    scores *= np.repeat(evening[0], counts[0])
+    scores *= evening[1].take(pattern.others)
+    start = rng.standard_normal((problem.shape[1], most + 4), np.float32)
+    values, right = leading_directions(pattern, scores, start, rounds=6)
+    count = most
+    if not force:
+        scores *= 1 - 2 * rng.integers(2, size=len(scores), dtype=np.int8)
+        edge = leading_directions(pattern, scores, start[:, :16], rounds=6)[0][0]
+        margin = T("margin", 0.5) * effective_lines(problem).mean() ** (-2 / 3)
+        count = min(most, int((values > edge * (1 + margin)).sum()))
+    if count:
+        loadings = right[:, :count] * (evening[1] / np.sqrt(state.noise.cols))[:, None]
+        lengths = np.sqrt(np.mean(loadings**2, axis=0)) + 1e-300
+        # A singular value of the scores is about the factor's size in noise deviations.
+        variances = values[:count] ** 2 / np.mean(state.noise.cols[:, None] * (loadings / lengths) ** 2, 0)
+        _append(state, loadings / lengths, 1 / (variances + noise.LEAST_VARIANCE))
+    return count
+
+
+def _append(state: State, loadings: Array, precision: Array) -> None:
+    count = len(precision)
+    for side in state.sides:
+        size = len(side.centre)
+        gauge.transform(side, np.pad(np.eye(size), ((0, 1), (0, count))))
+        side.rho = None if side.rho is None else np.pad(side.rho, (0, count))
+    state.cols.factors[:, -count:] = loadings
+    state.rows.precision = np.append(state.rows.precision, precision)
+    state.cols.precision = np.append(state.cols.precision, np.ones(count))

@@ -1,0 +1,58 @@
+"""The sweep and its scouting, in the form that the chain driver runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.gibbs import noise, scouting
+from rankfill.gibbs.problem import Problem
+from rankfill.gibbs.state import State
+from rankfill.gibbs.sweep import sweep
+from rankfill.mcmc.sampler import Phase, Plan, Statistics
+from rankfill.tune import T
+
+_THREADED_CELLS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class FactorSampler:
+    problem: Problem
+    watched: tuple[Array, Array]
+    scouted: State | None = None
+    """A state to start from, whose scouting then goes on."""
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(
+            warmup=16,
+            min_draws=100,
+            max_draws=int(T("max", 2000)),
+            scouting=scouting.MOST_SWEEPS,
+            threaded=self.problem.cells.count >= _THREADED_CELLS,
+            discard=True,
+        )
+
+    def start(self, rng: np.random.Generator) -> State:
+        return self.scouted or scouting.start(self.problem)
+
+    def step(self, state: State, rng: np.random.Generator, phase: Phase) -> tuple[State, Statistics]:
+        sweep(state, self.problem, rng, phase.threads)
+        if phase.stage == "scout":
+            return state, {"settled": scouting.review(state, self.problem, rng)}
+        return state, {"noise": noise.typical_variance(state.noise) ** 0.5}
+
+    def watch(self, state: State) -> Array:
+        return state.signal(*self.watched)
+
+    def keep(self, state: State) -> dict[str, Array]:
+        kept = {"rows": state.rows.factors, "cols": state.cols.factors}
+        for name, weights in (("row_noise", state.noise.rows), ("col_noise", state.noise.cols)):
+            kept[name] = (1 / weights).astype(np.float32)
+        if state.noise.shares is not None:
+            kept["shares"] = state.noise.shares
+        if state.field is not None:
+            kept["field"] = state.field.values
+        return kept

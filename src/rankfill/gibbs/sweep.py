@@ -1,0 +1,105 @@
+"""One Gibbs sweep: every part of the state is drawn from its conditional."""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.gibbs import censoring, field, gauge, noise, prior, series
+from rankfill.gibbs.problem import Problem
+from rankfill.gibbs.state import State
+from rankfill.kernels.rows import design_rows, residuals, solve_rows
+from rankfill.threads import Threads
+
+RELAX = -0.5
+"""Over-relaxation speeds up the slow directions, and makes the fast ones antithetic."""
+_SLOW_PERIOD = 4
+"""Parameters that move little in one sweep are drawn in every fourth, in turn."""
+
+
+def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Threads) -> None:
+    turn = state.sweeps % _SLOW_PERIOD
+    targets = state.values
+    if state.field is not None:
+        values = problem.values(state.dtype) if targets is None else targets
+        targets = values - state.field.values.take(problem.places)
+    draw_side(state, problem, 0, targets, rng, threads)
+    packed_rows = draw_side(state, problem, 1, targets, rng, threads)
+    _refresh_residuals(state, problem, targets, packed_rows, threads)
+    if problem.affords_grid:
+        series.update(state, problem, rng)
+    if state.field is not None:
+        field.update(state, problem, rng, threads, shapes_too=turn == 1)
+    if problem.noise is None:
+        data = (problem.by_row, problem.cells.column_counts, state.residuals)
+        noise.update(state.noise, *data, problem.prior_shape, rng, threads, shapes_too=turn == 0)
+    if state.values is not None:
+        censoring.update(state, problem, rng)
+    if turn == 2:
+        gauge.update(state, problem, rng)
+    for axis, side in enumerate(state.sides):
+        prior.update(side, problem, axis, rng, weights_too=turn % 2 == 1)
+    state.sweeps += 1
+
+
+def draw_side(
+    state: State,
+    problem: Problem,
+    axis: int,
+    targets: Array | None,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> Array:
+    """Draw each line's offset and factors jointly. Returns the other side as it was packed."""
+    side, other = state.sides[axis], state.sides[1 - axis].factors
+    weights, dtype, size = (state.noise.rows, state.noise.cols), state.dtype, state.rank + 1
+    packed = design_rows(len(other), size, dtype)
+
+    def pack(lines: range) -> None:
+        part = slice(lines.start, lines.stop)
+        packed[part, :size] = other[part]
+        packed[part, 0], packed[part, size] = 1, other[part, 0]
+        packed[part, size + 1] = np.sqrt(weights[1 - axis][part])
+
+    threads.map(pack, problem.pattern(1 - axis).blocks)
+    pattern, mean = problem.pattern(axis), prior.means(side, problem, axis)
+    values = problem.values(dtype, axis) if targets is None else problem.along(axis, targets)
+    cell_weights = None if state.noise.cells is None else problem.along(axis, state.noise.cells)
+    row_weights = weights[axis].astype(dtype)
+
+    def draw(job: tuple[range, int]) -> None:
+        lines, source = job[0], np.random.Generator(np.random.SFC64(job[1])) if job[1] else rng
+        precision, centre = prior.conditional(side, mean, lines)
+        solve_rows(
+            pattern,
+            values,
+            packed,
+            lines,
+            side.factors,
+            precision=precision,
+            mean=centre,
+            row_weights=row_weights,
+            cell_weights=cell_weights,
+            normals=source.standard_normal((len(lines), size), dtype.type),
+            relax=RELAX if state.sweeps else 0.0,
+        )
+
+    # Neighbours on an ordered axis depend on each other, so even and odd lines take turns.
+    stride = 1 if side.rho is None else 2
+    for parity in range(stride):
+        turns = [b[(parity - b.start) % stride :: stride] for b in pattern.blocks]
+        seeds = rng.integers(1, 2**63, len(turns)).tolist() if len(turns) > 1 else [0]
+        threads.map(draw, [job for job in zip(turns, seeds, strict=True) if job[0]])
+    return packed
+
+
+def _refresh_residuals(
+    state: State, problem: Problem, targets: Array | None, packed_rows: Array, threads: Threads
+) -> None:
+    size, pattern = state.rank + 1, problem.by_row
+    partners = design_rows(problem.shape[1], size, state.dtype)
+    partners[:, :size], partners[:, size] = state.cols.factors, 1
+    data = (pattern.starts, pattern.others, problem.values(state.dtype) if targets is None else targets)
+
+    def work(rows: range) -> None:
+        residuals(*data, packed_rows, partners, np.array([rows.start, rows.stop]), state.residuals)
+
+    threads.map(work, pattern.blocks)

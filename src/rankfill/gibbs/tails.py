@@ -1,0 +1,61 @@
+"""Heavy tails: each cell's variance is multiplied by one of a few numbers, in learned shares.
+
+Unlike a Student t, this leaves the noise of the other cells normal when only a few are wild.
+"""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.gibbs.state import Noise
+from rankfill.kernels.cells import draw_classes
+from rankfill.kernels.rows import Pattern
+from rankfill.threads import Threads
+
+VARIANCES = np.array([1, 6, 50, 1e3, 1e5, 1e9])
+PRIOR_COUNTS = np.array([20, 1, 0.2, 0.1, 0.05, 0.05])
+TAME_CLASSES = 3
+"""Predictions leave out the later classes: they are errors that nobody wants imputed."""
+
+
+def switch_on(noise: Noise, count: int, dtype: np.dtype[np.floating]) -> None:
+    noise.shares, noise.cells = PRIOR_COUNTS / PRIOR_COUNTS.sum(), np.ones(count, dtype)
+
+
+def update(
+    noise: Noise, pattern: Pattern, residuals: Array, rng: np.random.Generator, threads: Threads
+) -> None:
+    """Draw each cell's class, then the shares."""
+    assert noise.shares is not None
+    assert noise.cells is not None
+    cells, key = noise.cells, rng.integers(2**64, dtype=np.uint64)
+    heights = np.maximum(noise.shares, 1e-200) / np.sqrt(VARIANCES)
+
+    def work(rows: range) -> Array:
+        data = (pattern.starts, pattern.others, residuals, noise.rows, noise.cols)
+        return draw_classes(*data, (rows.start, rows.stop), heights, 1 / VARIANCES, key, cells)
+
+    noise.shares = rng.dirichlet(PRIOR_COUNTS + sum(threads.map(work, pattern.blocks)))
+
+
+def evidence(squares: Array) -> float:
+    """The log likelihood ratio of heavy to normal tails, for standardised squared residuals."""
+    scale, shares = 1.0, PRIOR_COUNTS / PRIOR_COUNTS.sum()
+    edges = np.geomspace(1e-2, max(squares.max(), 1.0) * 1.01, 80)
+    bins = np.searchsorted(edges, squares)
+    counts = np.bincount(bins)
+    means = np.bincount(bins, squares) / np.maximum(counts, 1)
+    for _ in range(15):  # Expectation-maximisation, on binned squares.
+        variances = scale * VARIANCES[:, None]
+        joint = shares[:, None] * np.exp(-means / variances / 2) / np.sqrt(variances) + 1e-300
+        members = joint / joint.sum(axis=0) * counts
+        shares = members.sum(axis=1) / len(squares)
+        scale = (members * means / VARIANCES[:, None]).sum() / len(squares) + 1e-12
+    normal = -len(squares) * (1 + np.log(squares.mean() + 1e-12)) / 2
+    return float(counts @ np.log(joint.sum(axis=0)) - normal)
+
+
+def tame(shares: Array | None) -> Array:
+    """(2, classes) the variances and chances that predictions use."""
+    if shares is None:
+        return np.ones((2, 1))
+    return np.stack([VARIANCES[:TAME_CLASSES], shares[:TAME_CLASSES] / shares[:TAME_CLASSES].sum()])

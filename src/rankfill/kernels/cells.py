@@ -1,0 +1,82 @@
+"""Passes over the residuals of the observed cells, a span of rows at a time."""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.kernels.compile import kernel
+from rankfill.kernels.noise import uniform
+
+
+@kernel
+def line_squares(
+    starts: Array,
+    others: Array,
+    residuals: Array,
+    cell_weights: Array,
+    weights: Array,
+    span: tuple[int, int],
+    axis: int,
+    least: float,
+    out: Array,
+) -> None:
+    """Sum (residual² + least) × the weights of cell and crossing line, by row or by column."""
+    index = np.uint64
+    for row in range(span[0], span[1]):
+        total = 0.0
+        for cell in range(starts[row], starts[row + 1]):
+            square = np.float64(residuals[index(cell)]) ** 2 + least
+            if len(cell_weights):
+                square *= cell_weights[index(cell)]
+            if axis:
+                out[index(others[index(cell)])] += weights[row] * square
+            else:
+                total += weights[index(others[index(cell)])] * square
+        if not axis:
+            out[row - span[0]] = total
+
+
+@kernel
+def draw_classes(
+    starts: Array,
+    others: Array,
+    residuals: Array,
+    row_weights: Array,
+    column_weights: Array,
+    span: tuple[int, int],
+    heights: Array,
+    precisions: Array,
+    key: np.uint64,
+    out: Array,
+) -> Array:
+    """Draw class k with chance ∝ heights_k·exp(−precisions_k·z²/2); count and write the precision.
+
+    The first class has precision 1 and the others less.
+    """
+    index = np.uint64
+    counts, chances = np.zeros(len(heights), np.int64), np.empty(len(heights))
+    others_at_most, ordinary = 0.0, 0
+    for kind in range(1, len(heights)):
+        others_at_most += heights[kind]
+    for row in range(span[0], span[1]):
+        for cell in range(starts[row], starts[row + 1]):
+            weight = row_weights[row] * column_weights[index(others[index(cell)])]
+            half = 0.5 * weight * np.float64(residuals[index(cell)]) ** 2
+            u = uniform(key, cell)
+            # Most cells are settled by bounds, here exp(−x) ≥ (1 − x/4)⁴, without an exponential.
+            first_at_least = heights[0] * max(0.0, 1 - half / 4) ** 4
+            if u * (first_at_least + others_at_most) < first_at_least:
+                out[index(cell)] = 1
+                ordinary += 1
+                continue
+            total = 0.0
+            for kind in range(len(heights)):
+                x = half * (precisions[kind] - precisions[-1])
+                total += heights[kind] * (1 - x if x < 1e-4 else np.exp(-x))
+                chances[kind] = total
+            kind = 0
+            while kind < len(heights) - 1 and chances[kind] < u * total:
+                kind += 1
+            out[index(cell)] = precisions[kind]
+            counts[kind] += 1
+    counts[0] += ordinary
+    return counts

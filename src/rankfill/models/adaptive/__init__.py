@@ -1,0 +1,5 @@
+"""The default model."""
+
+from rankfill.models.adaptive.model import Adaptive
+
+__all__ = ["Adaptive"]
