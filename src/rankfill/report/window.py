@@ -1,0 +1,111 @@
+"""A part of a fitted matrix that is small enough to look at, whatever the size of the whole."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rankfill.api.queries import locate
+from rankfill.api.result import Fit
+from rankfill.arrays import Array
+from rankfill.data.axis import Axis
+from rankfill.data.layout import Layout
+from rankfill.data.observations import Observations
+from rankfill.estimates.base import Posterior
+
+SIDE = 160
+_SPARSE = 0.1
+_CHUNK = 2**22
+_LONGEST_LABEL = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """At most `SIDE` rows and columns, in their own order. Every matrix here is (rows, cols)."""
+
+    fit: Fit
+
+    @property
+    def shows_fullest(self) -> bool:
+        """Evenly spaced lines of a sparse matrix would cross at almost no observed cell."""
+        return self.fit.observations.density < _SPARSE
+
+    @cached_property
+    def rows(self) -> Array:
+        return self._pick(self.fit.observations.row_counts)
+
+    @cached_property
+    def cols(self) -> Array:
+        return self._pick(self.fit.observations.column_counts)
+
+    @property
+    def is_whole(self) -> bool:
+        return max(self.fit.shape) <= SIDE
+
+    @cached_property
+    def by_position(self) -> Fit:
+        """The fit without its labels, which may repeat."""
+        return replace(self.fit, layout=Layout.by_position(self.fit.shape))
+
+    @cached_property
+    def data(self) -> Array:
+        """The observations, with NaN in the holes."""
+        rows, cols = np.meshgrid(self.rows, self.cols, indexing="ij")
+        found = locate(self.fit.observations, rows.ravel(), cols.ravel()).reshape(rows.shape)
+        return np.where(found < 0, np.nan, self.fit.observations.values[found])
+
+    @cached_property
+    def signal(self) -> Array:
+        return np.asarray(self.by_position.predict(self.rows[:, None], self.cols))
+
+    @cached_property
+    def completed(self) -> Array:
+        if self.fit.task.censored is not None:  # A fill under a limit is not the signal.
+            return np.asarray(self.by_position.completed()[np.ix_(self.rows, self.cols)])
+        return np.where(np.isnan(self.data), self.signal, self.data)
+
+    @cached_property
+    def doubt(self) -> Array | None:
+        """Each fill's standard deviation, NaN where observed. None for a point estimate."""
+        if not isinstance(self.fit.inference.estimate, Posterior):
+            return None
+        deviations = self.by_position.std(self.rows[:, None], self.cols)
+        return np.where(np.isnan(self.data), deviations, np.nan)
+
+    def _pick(self, counts: Array) -> Array:
+        if len(counts) <= SIDE:
+            return np.arange(len(counts))
+        if self.shows_fullest:
+            return np.sort(np.argpartition(counts, -SIDE)[-SIDE:])
+        return np.linspace(0, len(counts) - 1, SIDE).round().astype(np.int64)
+
+
+def observed_shares(cells: Observations, side: int = 250) -> Array:
+    """The observed share of each block, in a grid of at most `side` × `side` over the matrix."""
+    height, width = cells.shape
+    down, across = min(height, side), min(width, side)
+    counts = np.zeros(down * across)
+    for start in range(0, cells.count, _CHUNK):
+        rows, cols = (
+            part[start : start + _CHUNK].astype(np.int64) for part in (cells.rows, cells.cols)
+        )
+        blocks = rows * down // height * across + cols * across // width
+        counts += np.bincount(blocks, minlength=len(counts))
+    sizes = np.outer(_block_lengths(height, down), _block_lengths(width, across))
+    shares: Array = counts.reshape(down, across) / sizes
+    return shares
+
+
+def _block_lengths(size: int, blocks: int) -> Array:
+    return np.diff(-(-np.arange(blocks + 1) * size // blocks)).astype(np.float64)
+
+
+def label(axis: Axis, position: int, longest: int = _LONGEST_LABEL) -> str:
+    """A row's or column's label as one short, printable line."""
+    value = position if axis.labels is None else axis.labels[position]
+    if isinstance(value, np.datetime64):
+        value = np.datetime_as_string(value, unit="auto")
+    text = "".join(char if char.isprintable() else " " for char in str(value))
+    return text if len(text) <= longest else text[: longest - 1] + "…"
