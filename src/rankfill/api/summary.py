@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import textwrap
 from collections.abc import Sequence
 
@@ -69,9 +68,11 @@ def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, s
 
 def model_name(model: Model) -> str:
     """The model with those of its options that are not the defaults."""
-    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
-    options = {field.name: repr(getattr(model, field.name)) for field in fields}
-    changed = [f"{f.name}={options[f.name]}" for f in fields if options[f.name] != repr(f.default)]
+    changed = [
+        f"{name}={getattr(model, name)!r}"
+        for name, field in getattr(model, "__dataclass_fields__", {}).items()
+        if repr(getattr(model, name)) != repr(field.default)
+    ]
     return type(model).__name__ + (f"({', '.join(changed)})" if changed else "")
 
 

@@ -152,7 +152,7 @@ def fields_of(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def from_fields(kind: type, parts: dict[str, Any]) -> Any:
+def from_fields(kind: Any, parts: dict[str, Any]) -> Any:
     """The inverse of `fields_of`."""
     if issubclass(kind, tuple):
         return kind(**parts)

@@ -62,7 +62,7 @@ def unpack(cells: Cells) -> tuple[Array, Array, Array, Layout, tuple[bool, bool]
 
 def checked_shape(shape: Any) -> tuple[int, int]:
     """A declared shape as two ints, if a fit could hold something for each row and column."""
-    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
         raise InputError(f"The shape must be two positive whole numbers, not {shape!r}.")
     height, width = int(shape[0]), int(shape[1])
     what = f"a fit of {height:,} rows and {width:,} columns"

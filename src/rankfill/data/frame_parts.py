@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,11 @@ def put_together(name: str, parts: dict[str, Any]) -> Any:
         plain = pd.Index(values, dtype=values.dtype, name=name, tupleize_cols=False)
         return type(plain)(plain, freq=freq) if freq else plain
 
+    def frame(index: Any, blocks: list[tuple[Any, Any]]) -> Any:
+        parts = [pd.DataFrame(values, index, at, values.dtype) for at, values in blocks]
+        empty = pd.DataFrame(index=index, columns=np.arange(0))
+        return pd.concat(parts, axis=1).sort_index(axis=1) if parts else empty
+
     builders: dict[str, Any] = {
         "NA": lambda: pd.NA,
         "NaT": lambda: pd.NaT,
@@ -56,7 +62,7 @@ def put_together(name: str, parts: dict[str, Any]) -> Any:
         "range_index": pd.RangeIndex,
         "multi_index": pd.MultiIndex,
         "index": index,
-        "series": lambda values: pd.Series(values, dtype=values.dtype),
+        "frame": frame,
         "categorical": pd.Categorical.from_codes,
         "zoned": lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,
         "array": pd.array,
@@ -69,9 +75,6 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
 
     def attributes(*names: str) -> dict[str, Any]:
         return {name: getattr(value, name) for name in names}
-
-    def values() -> Any:
-        return value.to_numpy() if isinstance(value.dtype, np.dtype) else value.array
 
     if value is pd.NA or value is pd.NaT:
         return f"pandas.{'NA' if value is pd.NA else 'NaT'}", {}
@@ -92,11 +95,10 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
             }
             return "pandas.multi_index", lists
         case pd.Index():
-            timed = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex)
-            freq = value.freqstr if timed and value.freqstr == value.inferred_freq else None
-            return "pandas.index", {"values": values(), "name": value.name, "freq": freq}
-        case pd.Series():
-            return "pandas.series", {"values": values()}
+            values = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.array
+            return "pandas.index", {"values": values, "name": value.name, "freq": _frequency(value)}
+        case pd.DataFrame():
+            return "pandas.frame", {"index": value.index, "blocks": _blocks(value)}
         case pd.Categorical():
             return "pandas.categorical", attributes("codes", "categories", "ordered")
         case pd.arrays.DatetimeArray():
@@ -104,6 +106,28 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
         case pd.api.extensions.ExtensionArray():
             return "pandas.array", {"data": value.to_numpy(dtype=object), "dtype": str(value.dtype)}
     raise TypeError(type(value).__name__)
+
+
+def _blocks(frame: Any) -> list[tuple[Any, Any]]:
+    """Column numbers and values: one matrix for each NumPy type, any other column alone."""
+    blocks, alike = [], dict[Any, list[int]]()
+    for at, dtype in frame.dtypes.items():
+        if isinstance(dtype, np.dtype):
+            alike.setdefault(dtype, []).append(at)
+        else:
+            blocks.append(([at], frame[at].array))
+    return blocks + [(places, frame[places].to_numpy()) for places in alike.values()]
+
+
+def _frequency(index: Any) -> str | None:
+    """The index's frequency, if its name says all of it. One with holidays is dropped."""
+    import pandas as pd
+
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) and index.freq is not None:
+        with suppress(ValueError):
+            if pd.tseries.frequencies.to_offset(index.freqstr) == index.freq:
+                return str(index.freqstr)
+    return None
 
 
 def _zone(moment: Any) -> str | None:

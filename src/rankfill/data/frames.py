@@ -27,22 +27,23 @@ class PandasContainer:
     """(all columns,) bool."""
     dtypes: dict[int, str]
     """By position, the float columns that are not plain float64."""
-    unchanged: dict[int, Any]
-    """By position, the columns that pass through, and those of other types without holes."""
+    unchanged: Any
+    """A frame, by position, of the columns that pass through and the other types without holes."""
 
     def wrap(self, matrix: Array, *, completed: bool) -> Any:
         import pandas as pd
 
         frame = pd.DataFrame(matrix, columns=np.flatnonzero(self.modelled), copy=False)
-        kept = {at: v for at, v in self.unchanged.items() if completed or not self.modelled[at]}
-        if kept or self.dtypes:
-            parts = [pd.Series(v, dtype=v.dtype, name=at, copy=True) for at, v in kept.items()]
+        kept = self.unchanged.loc[:, completed | ~self.modelled[self.unchanged.columns]]
+        if len(kept.columns) or self.dtypes:
+            parts = [
+                frame.drop(columns=[*kept.columns, *self.dtypes], errors="ignore"),
+                kept.copy(),
+            ]
             for dtype in set(self.dtypes.values()):
-                parts.append(
-                    frame[[at for at, d in self.dtypes.items() if d == dtype]].astype(dtype)
-                )
-            plain = frame.drop(columns=[*kept, *self.dtypes], errors="ignore")
-            frame = pd.concat([plain, *parts], axis=1).sort_index(axis=1)
+                places = [at for at, own in self.dtypes.items() if own == dtype]
+                parts.append(frame[places].astype(dtype))
+            frame = pd.concat(parts, axis=1).sort_index(axis=1)
         frame.index, frame.columns = self.index.copy(), self.columns.copy()
         return frame
 
@@ -76,7 +77,7 @@ def from_pandas(frame: Any) -> tuple[Array, Layout]:
     dtypes = list(frame.dtypes)
     modelled = np.array([dtype.kind in "biuf" for dtype in dtypes], dtype=bool)
     numbers = frame.copy(deep=False).set_axis(range(columns.size), axis=1)
-    for at in np.flatnonzero(~modelled):
+    for at in np.flatnonzero(~modelled).tolist():
         if dtypes[at].kind == "c":
             raise refuse_complex(f"The {columns.name(at)}")
         if pd.api.types.is_string_dtype(dtypes[at]) or pd.api.types.is_numeric_dtype(dtypes[at]):
@@ -92,10 +93,8 @@ def from_pandas(frame: Any) -> tuple[Array, Layout]:
         for at, dtype in enumerate(dtypes)
         if is_float[at] and dtype != np.float64 and not isinstance(dtype, pd.SparseDtype)
     }
-    unchanged = {
-        int(at): frame.iloc[:, at].reset_index(drop=True).copy()
-        for at in np.flatnonzero(_unchanged(matrix, modelled, is_float))
-    }
+    places = np.flatnonzero(_unchanged(matrix, modelled, is_float))
+    unchanged = frame.iloc[:, places].set_axis(places, axis=1).reset_index(drop=True).copy()
     index, names = frame.index.copy(), frame.columns.copy()
     container = PandasContainer(index, names, modelled, special, unchanged)
     return matrix, _layout(rows, columns, modelled, container)

@@ -50,12 +50,13 @@ def column_numbers(items: Sequence[Any], place: Callable[[int], str]) -> Array |
     column unfilled that its owner takes for numeric. Codes such as "A/5 21171" beside "113803"
     have many different words, and text that is all digits was made text on purpose: both pass.
     """
+    sample = [item for item in items[:: 1 + len(items) // _TEXT_SAMPLE] if not is_hole(item)]
+    if len(sample) > _TEXT_SAMPLE // 10 and sum(map(_reads_as_number, sample)) < len(sample) / 4:
+        return None  # Plainly text: no need to read the rest.
     numbers = _numbers_only(items)
     if numbers is not None:
         return numbers
     present = [at for at, item in enumerate(items) if not is_hole(item)]
-    if not any(_reads_as_number(items[at]) for at in present[:: 1 + len(present) // _TEXT_SAMPLE]):
-        return None
     words = [at for at in present if not _reads_as_number(items[at])]
     if not words and any(isinstance(items[at], _NUMBER) for at in present):
         words = [at for at in present if not isinstance(items[at], _NUMBER)][:1]
@@ -67,9 +68,11 @@ def column_numbers(items: Sequence[Any], place: Callable[[int], str]) -> Array |
 
 
 def _numbers_only(items: Sequence[Any]) -> Array | None:
-    if not all(map(_is_number_or_hole, set(map(type, items)))):
+    kinds = set(map(type, items))
+    if not all(map(_is_number_or_hole, kinds)):
         return None
-    return np.array([np.nan if is_hole(item) else item for item in items], dtype=np.float64)
+    holes = {kind for kind in kinds if kind.__name__ in _HOLE_TYPES}
+    return np.array([np.nan if type(item) in holes else item for item in items], dtype=np.float64)
 
 
 def _is_number_or_hole(kind: type) -> bool:

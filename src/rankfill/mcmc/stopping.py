@@ -71,4 +71,5 @@ def _worst_cells(result: Diagnostics) -> Array:
     badness = np.nan_to_num(np.maximum(excess_rhat, diagnostics.MIN_ESS / (result.ess + 1e-9)))
     badness = badness.reshape(-1, badness.shape[-1])
     matrix = int((badness > 1).sum(axis=1).argmax())
-    return matrix * badness.shape[1] + np.argsort(-badness[matrix])[:_SUSPECTS]
+    worst: Array = np.argsort(-badness[matrix])[:_SUSPECTS]
+    return worst + matrix * int(badness.shape[1])

@@ -162,7 +162,7 @@ class History:
         """Add one leg of every chain."""
         for name in traces[0]:
             self.trace.setdefault(name, []).append(np.array([trace[name] for trace in traces]))
-        piece = np.array(watched)
+        piece: Array = np.array(watched)
         self.pieces.append(piece[:, -self.length % self.stride :: self.stride].copy())
         self.length += piece.shape[1]
         most = np.clip(DEFAULT_BUDGET // max(1, piece[:, 0].nbytes), *_WATCHED_ROWS)
