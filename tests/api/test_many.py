@@ -1,8 +1,9 @@
+import os
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from toys import Offsets, offset_table
+from toys import Killer, Offsets, offset_table
 
 import rankfill as rf
 from rankfill.api import many
@@ -22,6 +23,14 @@ def test_each_fit_is_that_of_fit_and_a_bad_matrix_costs_only_itself(monkeypatch,
     for position in (0, 2, 3, 5):
         alone = rf.fit(stack[position], Offsets(), seed=3)
         np.testing.assert_array_equal(fits[position].completed(), alone.completed())
+
+
+def test_a_broken_pool_costs_no_finished_fit(monkeypatch, tmp_path):
+    monkeypatch.setattr(many, "_WORTH_PROCESSES_SECONDS", 0)
+    killer = Killer(tmp_path / "victim", os.getpid())
+    fits = rf.fit_many(STACK, Offsets(spy=killer.while_sampling), workers=2)
+    assert all(fits[:2])
+    assert any("unexpectedly terminated" in str(fit) for fit in fits[2:])
 
 
 def test_a_list_may_mix_shapes_and_containers():

@@ -120,6 +120,8 @@ def test_an_unseen_label_raises_unless_the_prior_is_asked(fit, labelled):
         labelled.predict("1999-01-01", "a")
     from_prior = labelled.predict("1999-01-01", "a", unseen="prior")
     assert from_prior == fit.predict(30, 0, unseen="prior")
+    mixed = labelled.predict(["soon", "2020-01-02"], "a", unseen="prior")
+    assert mixed.tolist() == [from_prior, fit.predict(1, 0)]
     assert fit.std(30, 0, of="signal", unseen="prior") > fit.std(0, 0, of="signal")
     with pytest.raises(rf.InputError, match="'text' is not numeric"):
         labelled.predict(FRAME.index[0], "text", unseen="prior")

@@ -152,10 +152,14 @@ def _spread(model: Model, tasks: dict[int, Task], workers: int | None) -> Iterat
 
     streams = backend is None or backend.supports_return_generator
     parallel = spreader(workers, return_as="generator_unordered" if streams else "list")
-    yield from parallel(
-        joblib.delayed(_attempt)(model, position, _on_one_core(tasks[position]))
-        for position in reversed(waiting)
-    )
+    pending = dict.fromkeys(reversed(waiting))
+    calls = [joblib.delayed(_attempt)(model, at, _on_one_core(tasks[at])) for at in pending]
+    try:
+        for position, outcome in parallel(calls):
+            del pending[position]
+            yield position, outcome
+    except Exception as error:  # The pool itself broke, as when the system kills a worker.
+        yield from ((position, error) for position in pending)
 
 
 def _on_one_core(task: Task) -> Task:

@@ -83,10 +83,7 @@ class Axis:
     def _looked_up(self, labels: Array, wanted: Array) -> Array:
         kind = labels.dtype.kind
         if kind in "Mm" and wanted.dtype.kind in "OU":
-            try:  # Dates may be asked for as text, or as Python's or pandas' own objects.
-                wanted = wanted.astype("datetime64" if kind == "M" else "timedelta64")
-            except (ValueError, TypeError):
-                return np.full(len(wanted), UNKNOWN)
+            wanted = np.array([_as_time(label, labels.dtype) for label in wanted])
         if kind == wanted.dtype.kind in "Mm" or (
             kind in _NUMBERS and wanted.dtype.kind in _NUMBERS
         ):
@@ -113,6 +110,14 @@ class Axis:
         for position, label in enumerate(self.labels):
             table[label] = _REPEATED if label in table else position
         return table
+
+
+def _as_time(label: Any, dtype: np.dtype[Any]) -> Any:
+    """A date or a duration given as text or as Python's or pandas' own object; NaT if it is none."""
+    try:
+        return dtype.type(label.to_numpy() if hasattr(label, "to_numpy") else label)
+    except (ValueError, TypeError):
+        return np.array("NaT", dtype)[()]
 
 
 def whole_numbers(positions: Array, why: str) -> Array:

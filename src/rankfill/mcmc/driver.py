@@ -23,12 +23,14 @@ from rankfill.mcmc.stopping import Stopping
 from rankfill.mcmc.store import FEWEST_DRAWS, DrawStore, History
 
 DEFAULT_CHAINS = 2
+_LEAST_CHAIN_BYTES = 2**20
 _LABELS = {"scout": "Exploring", "warmup": "Warming up", "sample": "Sampling"}
 
 
 def run_chains(sampler: Sampler[State], settings: Settings) -> Run[State]:
     """Run `sampler`. The result depends on the seed, never on the workers or on a resumption."""
     chains = settings.chains or DEFAULT_CHAINS
+    memory.require(chains * _LEAST_CHAIN_BYTES, f"{chains:,} chains", "Use fewer chains.")
     with single_blas_thread(), team_for(sampler, chains, settings.workers) as team:
         return _Driver(sampler, settings, chains, team).run()
 

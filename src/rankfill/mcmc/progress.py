@@ -5,6 +5,8 @@ from __future__ import annotations
 import signal
 import threading
 import time
+from collections import deque
+from datetime import timedelta
 from typing import Any
 
 _QUIET_SECONDS = 0.5
@@ -15,12 +17,21 @@ class Progress:
 
     def __init__(self, enabled: bool) -> None:
         self._due = time.monotonic() + _QUIET_SECONDS if enabled else float("inf")
+        self._recent: deque[tuple[float, float]] = deque(maxlen=20)
         self._bar: Any = None
         self._task: Any = None
 
     def show(self, label: str, done: float, total: float) -> None:
-        if time.monotonic() < self._due:
+        """`total` may change from call to call, which would make rich's own estimate start over."""
+        now = time.monotonic()
+        self._recent.append((now, done))
+        if now < self._due:
             return
+        then, done_then = self._recent[0]
+        left = ""
+        if done > done_then:
+            seconds = (total - done) * (now - then) / (done - done_then)
+            left = f"time left {timedelta(seconds=round(seconds))}"
         if self._bar is None:
             from rich import progress
             from rich.console import Console
@@ -28,16 +39,14 @@ class Progress:
             self._bar = progress.Progress(
                 progress.TextColumn("{task.description}"),
                 progress.BarColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("time left"),
-                progress.TimeRemainingColumn(),
+                progress.TextColumn("{task.fields[left]}"),
                 console=Console(stderr=True),
                 refresh_per_second=2,
                 redirect_stdout=False,
             )
-            self._task = self._bar.add_task(label, total=total, completed=done)
+            self._task = self._bar.add_task(label, left=left)
             self._bar.start()
-        self._bar.update(self._task, description=label, completed=done, total=total)
+        self._bar.update(self._task, description=label, completed=done, total=total, left=left)
 
     def __enter__(self) -> Progress:
         return self
