@@ -24,7 +24,7 @@ NETFLIX = (480_000, 18_000, 100_000_000)
 
 
 def long_tailed(height, width, count, rank=32, seed=0):
-    """About `count` triplets of a noisy low-rank matrix, column after column like Netflix's file."""
+    """About `count` triplets of a noisy low-rank matrix, column after column."""
     rng = np.random.default_rng(seed)
     activity = np.cumsum(rng.lognormal(0, 1.1, height))
     popularity = np.sort(rng.lognormal(0, 1.6, width))[::-1]

@@ -113,7 +113,7 @@ class Axis:
 
 
 def _as_time(label: Any, dtype: np.dtype[Any]) -> Any:
-    """A date or a duration given as text or as Python's or pandas' own object; NaT if it is none."""
+    """A date or duration from text or from Python's or pandas' own object; else NaT."""
     try:
         return dtype.type(label.to_numpy() if hasattr(label, "to_numpy") else label)
     except (ValueError, TypeError):

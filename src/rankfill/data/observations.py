@@ -57,7 +57,9 @@ class Observations:
 
     @cached_property
     def column_counts(self) -> Array:
-        return np.bincount(self.cols, minlength=self.shape[1])
+        # In parts, since bincount first makes an int64 copy of what it counts.
+        parts = np.array_split(self.cols, 1 + self.count // max(2**22, self.shape[1]))
+        return np.asarray(sum(np.bincount(part, minlength=self.shape[1]) for part in parts))
 
     def column_name(self, position: int) -> str:
         """The column as a message should name it."""
