@@ -65,10 +65,14 @@ def per_sweep(record):
     return seconds / steps
 
 
-def seconds_of(work):
-    started = time.perf_counter()
+def seconds_of(work, clock=time.perf_counter):
+    started = clock()
     result = work()
-    return time.perf_counter() - started, result
+    return clock() - started, result
+
+
+def cpu_seconds_of(work):
+    return seconds_of(work, time.process_time)
 
 
 def in_fresh_process(work, *arguments):
@@ -189,25 +193,25 @@ def noisy_low_rank(shape, density, rank=4):
 
 
 def costs(name, shape, density, folder):
-    """Seconds for each job on one core. Samplers make a fixed number of draws."""
+    """CPU seconds for each job on one core. Samplers make a fixed number of draws."""
     data, model = noisy_low_rank(shape, density), getattr(rf, name)(**GROWTH[name][0])
     samples = name not in ("SoftImpute", "Shrinkage")
     options = {"draws": 30, "warmup": 20, "noise": 0.5} if samples else {}
     times = {}
-    times["fit"], fit = seconds_of(lambda: rf.fit(data, model, workers=1, **options))
-    times["completed"] = seconds_of(fit.completed)[0]
+    times["fit"], fit = cpu_seconds_of(lambda: rf.fit(data, model, workers=1, **options))
+    times["completed"] = cpu_seconds_of(fit.completed)[0]
     if samples:
         cells = np.random.default_rng(0).integers(shape, size=(100_000, 2)).T
-        times["interval, 1e5 cells"] = seconds_of(lambda: fit.interval(*cells, of="signal"))[0]
-    times["save"] = seconds_of(lambda: fit.save(folder / "fit"))[0]
-    times["load"] = seconds_of(lambda: rf.load(folder / "fit"))[0]
+        times["interval, 1e5 cells"] = cpu_seconds_of(lambda: fit.interval(*cells, of="signal"))[0]
+    times["save"] = cpu_seconds_of(lambda: fit.save(folder / "fit"))[0]
+    times["load"] = cpu_seconds_of(lambda: rf.load(folder / "fit"))[0]
     return times
 
 
 def imputer_costs(shape, density):
     imputer = rf.LowRankImputer().fit(noisy_low_rank((300, shape[1]), 0.8))
     data = noisy_low_rank(shape, density)
-    return {"transform": seconds_of(lambda: imputer.transform(data))[0]}
+    return {"transform": cpu_seconds_of(lambda: imputer.transform(data))[0]}
 
 
 def growth(options):

@@ -31,6 +31,8 @@ def replacing(path: Path, tag: str | None = None) -> Iterator[Path]:
     path = path.resolve()
     draft = path.with_name(f".{path.stem}.{tag or uuid.uuid4().hex[:8]}{path.suffix}")
     try:
+        if path.exists():  # The draft of a private file is private from its first byte.
+            draft.touch(mode=path.stat().st_mode & 0o777 | 0o600)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from api.make_saved_fits import SAVED, answers, small_fits
+from scipy import sparse
 
 import rankfill as rf
 from rankfill.api.storage import FORMAT
+from rankfill.mcmc.checkpoint import Checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +42,49 @@ def test_a_point_estimate_says_which_models_have_intervals(fits, name):
         with pytest.raises(rf.InputError, match=r"point estimate.*rf\.Adaptive"):
             call()
     assert fit.diagnostics is None
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["Adaptive", "NormalProduct", "NuclearNorm"])
+def test_a_sampler_resumes_after_any_leg_as_if_unbroken(name, tmp_path, monkeypatch):
+    """The run is stopped in every stage, so all of its state has to pass through the file."""
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(40, 2)).cumsum(axis=0) @ rng.normal(size=(2, 8))
+    data = np.where(rng.random(data.shape) < 0.8, rng.normal(data, 0.3), np.nan)
+    write, crashes = Checkpoint.write, 0
+
+    def write_and_crash(self, position):
+        write(self, position)
+        if crashes < 8 or position.stage == "sample":
+            raise Crash
+
+    def fitted(**options):
+        return rf.fit(data, getattr(rf, name)(), noise=0.3, draws=6, warmup=4, **options)
+
+    expected, resumed = fitted(), None
+    monkeypatch.setattr(Checkpoint, "due", True)
+    monkeypatch.setattr(Checkpoint, "write", write_and_crash)
+    while resumed is None:
+        try:
+            resumed = fitted(checkpoint=tmp_path / "run")
+        except Crash:
+            crashes += 1
+    assert crashes >= 6
+    np.testing.assert_array_equal(answers(resumed), answers(expected))
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.errors.FitWarning")
+def test_a_matrix_of_more_than_2_to_the_32_places_stays_sparse_and_in_order():
+    side, rng = 70_000, np.random.default_rng(0)
+    lines = np.r_[0:20, side - 20 : side]
+    rows, cols = np.repeat(lines, 40), np.tile(lines, 40)
+    values = np.where(rows > 20, 5.0, -5.0) + 0.1 * rng.normal(size=len(rows))
+    data = sparse.coo_array((values, (rows, cols)), shape=(side, side))
+    result = rf.evaluate(data, "runs", model=rf.Adaptive(1, "shared", "none"), draws=4, warmup=4)
+    assert result.rmse < 0.5
+    shown = result.fit.observations
+    np.testing.assert_array_equal(result.fit.interval(shown.rows, shown.cols)[0], shown.values)

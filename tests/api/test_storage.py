@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import rankfill as rf
 from rankfill.api import storage
+from rankfill.atomic import replacing
 
 VALUES = np.array([[1.0, 2.5], [2.0, 3.5], [4.0, 9.0]])
 DAYS = pd.date_range("2020-03-28", periods=3)
@@ -106,6 +107,14 @@ def test_what_would_need_a_pickle_is_refused_and_the_old_file_stays(saved):
         fitted(pd.DataFrame(VALUES).assign(odd=[range(1)] * 3)).save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_private_file_stays_private_while_it_is_replaced(saved):
+    saved.chmod(0o600)
+    with replacing(saved) as draft:
+        draft.write_text("secret")
+        assert draft.stat().st_mode & 0o777 == 0o600
+    assert (saved.stat().st_mode & 0o777, saved.read_text()) == (0o600, "secret")
 
 
 def test_a_file_cut_anywhere_is_refused(saved):

@@ -100,6 +100,12 @@ def test_a_stray_word_among_numbers_is_refused_and_real_text_passes(make):
         take_in(make(text))
 
 
+def test_an_empty_column_is_a_number_column_unless_its_type_is_text():
+    by_pandas = pd.DataFrame({"x": [1.0], "untyped": [None], "text": pd.array([None], "string")})
+    by_polars = pl.DataFrame({"x": [1.0], "untyped": [None], "text": pl.Series([None], dtype=str)})
+    assert take_in(by_pandas)[1].carried == take_in(by_polars)[1].carried == ("text",)
+
+
 def test_text_among_python_numbers_is_refused_even_if_it_reads_as_one():
     with pytest.raises(rf.InputError, match="row 1, column 'x' holds the text '2'"):
         take_in(pd.DataFrame({"x": [1.0, "2", 3.0]}))

@@ -104,7 +104,7 @@ def fit_many(
 
 
 def _as_stack(matrices: Any) -> Iterable[Any]:
-    single = isinstance(matrices, Cells) or len(getattr(matrices, "shape", "   ")) == 2
+    single = isinstance(matrices, Cells) or len(getattr(matrices, "shape", ())) == 2
     if single or isinstance(matrices, str | bytes | Mapping) or not isinstance(matrices, Iterable):
         raise InputError(
             "fit_many takes a 3-D stack or a list of matrices. For one matrix, use rf.fit."

@@ -80,8 +80,10 @@ def from_pandas(frame: Any) -> tuple[Array, Layout]:
     for at in np.flatnonzero(~modelled).tolist():
         if dtypes[at].kind == "c":
             raise refuse_complex(f"The {columns.name(at)}")
-        if pd.api.types.is_string_dtype(dtypes[at]) or pd.api.types.is_numeric_dtype(dtypes[at]):
-            converted = column_numbers(frame.iloc[:, at].tolist(), _place(rows, columns, at))
+        column = frame.iloc[:, at]
+        text = pd.api.types.is_string_dtype(dtypes[at]) and column.notna().any()
+        if text or pd.api.types.is_object_dtype(column) or pd.api.types.is_numeric_dtype(column):
+            converted = column_numbers(column.tolist(), _place(rows, columns, at))
             if converted is not None:
                 numbers[at], modelled[at] = converted, True
     _check_size(rows, modelled)
@@ -111,7 +113,7 @@ def from_polars(frame: Any) -> tuple[Array, Layout]:
     for at, column in enumerate(series):
         if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             numbers[at] = column
-        elif column.dtype in (pl.String, pl.Object):
+        elif column.dtype in (pl.String, pl.Object) and column.null_count() < len(column):
             converted = column_numbers(column.to_list(), _place(rows, columns, at))
             if converted is not None:
                 numbers[at] = pl.Series(column.name, converted)
