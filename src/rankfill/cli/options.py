@@ -1,0 +1,147 @@
+"""The groups of options that commands share. Their docstrings are the text of --help."""
+
+import codecs
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from rankfill.errors import InputError
+from rankfill.files.options import ReadOptions
+
+Words = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, consume_multiple=False)]
+
+_SEPARATOR_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "::": ":",
+}
+
+
+@Parameter(name="*", group=Group("Outputs", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    """The file to write, in the format of its suffix; a folder for a folder of images."""
+    intervals: Path | None = None
+    """Also write each new value with its lower and upper end."""
+    level: float = 0.9
+    """How often an interval should hold the true value."""
+    imputations: Annotated[int | None, Parameter(metavar="N")] = None
+    """Also write N copies with the holes drawn at random, as OUT-1, OUT-2 and so on."""
+    report: Path | None = None
+    """Also write an HTML page on what was filled and how far to trust it."""
+    save: Path | None = None
+    """Also save the fit, for `rankfill predict` or Python."""
+    pairs: Literal["auto", "listed", "all"] = "auto"
+    """In a long file, whether absent pairs get a line too. With auto they do, up to 25 million."""
+    overwrite: bool = False
+    """Let -o replace the input."""
+    verbatim: bool = False
+    """In CSV, put no apostrophe before text that a spreadsheet would run as a formula."""
+
+
+@Parameter(name="*", group=Group("Reading", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Spelling:
+    header: Annotated[int | None, Parameter(metavar="LINE")] = None
+    """The line that holds the header, or 0 if there is none. Found if left out."""
+    separator: Annotated[str | None, Parameter(metavar="CHAR")] = None
+    """What parts the fields: one character, or "tab". Found if left out."""
+    decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False, metavar="MARK")] = (
+        None
+    )
+    """The decimal mark, a point or a comma. Found if left out."""
+    encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """Such as cp1251. UTF-8, UTF-16 and Windows-1252 are found."""
+    sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """The worksheet, by name or number. The first with a table if left out."""
+
+    def checked(self, **more: Any) -> ReadOptions:
+        given = {field.name: getattr(self, field.name) for field in fields(self)} | more
+        given.pop("mask", None)
+        if self.separator is not None:
+            given["separator"] = separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator.encode()) != 1 or separator in '"\r\n.':
+                raise InputError(f'--separator takes one character or "tab", not {separator!r}.')
+        try:
+            given["encoding"] = self.encoding and codecs.lookup(self.encoding).name.removesuffix(
+                "-sig"
+            )
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding} is unknown. Try one like cp1251."
+            ) from None
+        return ReadOptions(**given)
+
+
+@Parameter(name="*", group=Group("Reading", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Source(Spelling):
+    long: bool = False
+    """Each line is one cell: row, column, value."""
+    missing: Annotated[Words, Parameter(metavar="MARKER")] = ()
+    """Another marker of a hole, such as -999. May be repeated."""
+    columns: Annotated[Words, Parameter(metavar="A,B")] = ()
+    """Model just these columns, by name or number. With --long: row, column and value."""
+    include: Annotated[Words, Parameter(metavar="A,B")] = ()
+    """Model these columns too."""
+    exclude: Annotated[Words, Parameter(metavar="A,B")] = ()
+    """Carry these columns through unmodelled."""
+    mask: Path | None = None
+    """An image that is white at the holes, or a folder with one for each image."""
+
+
+@Parameter(name="*", group=Group("Model", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Modelling:
+    model: Literal["adaptive", "nuclear-norm", "normal-product", "soft-impute", "shrinkage"] = (
+        "adaptive"
+    )
+    """The last two give no intervals, and shrinkage takes no holes."""
+    rank: int | None = None
+    """Fix the number of factors."""
+    units: Literal["auto", "shared", "columns"] | None = None
+    """Whether all columns have one unit, as ratings do, or each its own."""
+    ordered: Literal["auto", "none", "rows", "columns", "both"] | None = None
+    """The axes along which neighbours are alike, such as time."""
+    bounds: Annotated[Words, Parameter(metavar="[COL=]LOW,HIGH")] = ()
+    """The range of possible values, of all columns or of one; or "none". May be repeated."""
+    below: Annotated[Words, Parameter(metavar="[COL=]LIMIT")] = ()
+    """Holes are values under this detection limit. May be repeated."""
+    noise: Annotated[Words, Parameter(metavar="[COL=]SD")] = ()
+    """The noise's standard deviation, if known, in the data's units. May be repeated."""
+    penalty: float | None = None
+    """Fix the penalty of nuclear-norm, normal-product or soft-impute."""
+    sampler: Literal["hmc", "proximal", "svd"] | None = None
+    """The sampler of nuclear-norm."""
+
+
+@Parameter(name="*", group=Group("Run", sort_key=4))
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    seed: int = 0
+    """The same seed gives the same result."""
+    draws: int | None = None
+    """Iterations a chain. If left out, the run goes on until it has converged."""
+    warmup: int | None = None
+    """Iterations a chain before the draws."""
+    chains: int | None = None
+    """Two if left out."""
+    workers: int | None = None
+    """The most cores to use. All if left out."""
+    memory: Annotated[str | None, Parameter(metavar="SIZE")] = None
+    """What the stored draws may take, such as 2GB."""
+    device: str = "cpu"
+    """cuda runs nuclear-norm on a GPU."""
+    checkpoint: Path | None = None
+    """Keep the run's state in this file. The same command resumes from it."""
+    progress: Annotated[bool | None, Parameter(negative="--no-progress")] = None
+    """Draw a bar on stderr. If left out, only on a terminal."""
+
+
+Json = Annotated[bool, Parameter(name="--json", help="Print the summary as one JSON object.")]

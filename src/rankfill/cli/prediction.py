@@ -1,0 +1,75 @@
+"""`rankfill predict`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import rankfill
+from rankfill.api.options import share
+from rankfill.api.result import Unseen
+from rankfill.cli.arguments import check_exists
+from rankfill.cli.terminal import Summary, counted
+from rankfill.data.axis import UNKNOWN
+from rankfill.data.layout import Layout
+from rankfill.estimates.base import Posterior, Target
+from rankfill.files.frames import check_table_target, write_frame
+from rankfill.files.options import ReadOptions
+from rankfill.files.output import check_targets
+from rankfill.files.table import Edits
+from rankfill.files.wanted import read_wanted
+
+
+@dataclass(frozen=True)
+class Query:
+    level: float
+    of: Target
+    unseen: Unseen
+    overwrite: bool
+    verbatim: bool
+
+
+def predict_file(
+    saved: Path, cells: Path, output: Path, query: Query, options: ReadOptions
+) -> Summary:
+    check_exists(saved, cells)
+    share("--level", query.level, 0.9)
+    check_targets([output], [saved] if query.overwrite else [saved, cells])
+    fit = rankfill.load(saved)
+    table, rows, cols = read_wanted(cells, fit.layout, options, query.unseen == "prior")
+    check_table_target(output, table.height + 1, len(table.names) + 3)
+
+    unseen = int(np.count_nonzero((rows == UNKNOWN) | (cols == UNKNOWN)))
+    # By position, an unknown row or column is one past the end.
+    rows, cols = (
+        np.where(at == UNKNOWN, n, at) for at, n in zip((rows, cols), fit.shape, strict=True)
+    )
+    fit = replace(fit, layout=Layout.by_position(fit.shape))
+    answers = {"prediction": fit.predict(rows, cols, unseen="prior")}
+    if isinstance(fit.inference.estimate, Posterior):
+        ends = fit.interval(rows, cols, level=query.level, of=query.of, unseen="prior")
+        answers["lower"], answers["upper"] = ends
+    frame = table.frame(Edits()).with_columns(
+        pl.Series(name, values, nan_to_null=True) for name, values in answers.items()
+    )
+    used = [
+        at for at, content in enumerate(table.contents) if table.names[at] or content != "empty"
+    ]
+    names = [table.names[at] for at in used] if table.has_header else _default_names(len(used))
+    frame = frame.select(*map(str, used), *answers)
+    warnings = write_frame(output, frame, [*names, *answers], table.dialect, not query.verbatim)
+
+    summary = Summary(f"Predicted {counted(table.height, 'cell')} of {cells} from {saved}")
+    if unseen:
+        summary.lines.append(("unseen", f"{counted(unseen, 'cell')} predicted from the prior"))
+    summary.lines.append(("wrote", f"{output}, with {', '.join(answers)}"))
+    summary.record = {"predicted": table.height, "unseen": unseen, "outputs": [output]}
+    summary.warnings = [*table.warnings, *warnings]
+    return summary
+
+
+def _default_names(count: int) -> list[str]:
+    return ["row", "column", *(f"column_{number}" for number in range(3, count + 1))]

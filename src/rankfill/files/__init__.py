@@ -1,0 +1,1 @@
+"""Users' files: reading a matrix out of one, and writing it back with its holes filled."""

@@ -1,0 +1,208 @@
+"""CSV and its kin, held line by line so that all but the holes is written back as it was typed."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import polars as pl
+
+from rankfill.arrays import Array
+from rankfill.data import memory
+from rankfill.errors import InputError
+from rankfill.files import limits, numbers
+from rankfill.files.formulas import defused
+from rankfill.files.grid import Grid
+from rankfill.files.options import ReadOptions
+
+# A table has too little prose to tell code pages apart: given them all, the detector takes "São"
+# for Chinese. Text in another code page still comes back byte for byte in a text output.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
+_SAMPLE_CHARACTERS = 2**14
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file is spelled."""
+
+    separator: str = ","
+    encoding: str = "utf_8"
+    byte_order_mark: bytes = b""
+    newline: str = "\n"
+    decimal: str = "."
+
+    def suited_to(self, path: Path) -> Dialect:
+        """With the separator that the suffix of `path` promises, if it promises one."""
+        suffix = path.suffix.lower()
+        if suffix == ".csv" and self.separator not in ",;":
+            return replace(self, separator="," if self.decimal == "." else ";")
+        return replace(self, separator="\t") if suffix in (".tsv", ".tab") else self
+
+
+class Delimited(Grid):
+    """A text file of separated fields."""
+
+    separator: str
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        memory.require(4 * path.stat().st_size, f"reading {path.name}")
+        text, encoding, mark = _decoded(path, options.encoding)
+        self.separator = options.separator or _sniffed(text, options.long)
+        ending = re.search(r"\r\n?|\n", text)
+        self.dialect = Dialect(self.separator, encoding, mark, ending[0] if ending else "\n")
+        self._has_quotes = '"' in text
+        self._lines = self._records(text)
+        del text
+        self.lengths = self._count_fields()
+        if self.separator == " " and len(np.unique(self.lengths[self.lengths > 1])) > 1:
+            # Columns lined up with runs of spaces.
+            self._lines = self._lines.str.strip_chars().str.replace_all(r'("[^"]*")| +( )', "$1$2")
+            self.lengths = self._count_fields()
+        self.shape = (len(self._lines), int(self.lengths.max()))
+        limits.check(path, self.shape[0] * self.shape[1], limits.TABLE_CELLS, "cells", 30)
+        self.facts = {
+            "separator": _SEPARATORS.get(self.separator, self.separator),
+            "encoding": codecs.lookup(encoding).name,
+        }
+        self.parse(options.missing)
+
+    @property
+    def _field(self) -> str:
+        padding = "" if self.separator == " " else " *"
+        return rf'(?:{padding}"(?:[^"]|"")*"{padding}|[^{self._separator_pattern}\r\n]*)'
+
+    @property
+    def _separator_pattern(self) -> str:
+        return rf"\x{{{ord(self.separator):x}}}"
+
+    def _records(self, text: str) -> pl.Series:
+        """The lines without their ends. A line break in quotes ends no line."""
+        lines = pl.read_lines(text.encode()).to_series()
+        unclosed = self._has_quotes and (lines.str.count_matches('"', literal=True) % 2).sum()
+        if unclosed or ("\r" in text and lines.str.contains("\r", literal=True).any()):
+            record = rf"{self._field}(?:{self._separator_pattern}{self._field})*(?:\r\n|\r|\n)"
+            whole = pl.Series([text if text.endswith(("\r", "\n")) else f"{text}\n"])
+            lines = whole.str.extract_all(record).explode().str.strip_chars_end("\r\n")
+        return lines.rechunk()
+
+    def _count_fields(self) -> Array:
+        lines = self._lines
+        if self._has_quotes:
+            counts = (lines + self.separator).str.count_matches(
+                self._field + self._separator_pattern
+            )
+            return counts.to_numpy().astype(np.int64)
+        return lines.str.count_matches(self.separator, literal=True).to_numpy().astype(np.int64) + 1
+
+    def _fields(self, rows: Array) -> pl.Series:
+        """As `text`, but with the quotes, and null past the end of a short line."""
+        lines, lengths, width = self._lines.gather(rows), self.lengths[rows], self.shape[1]
+        fields = lines.str.split(self.separator).explode()
+        if len(fields) != lengths.sum():  # Some separators stand inside quotes.
+            ended = (lines + self.separator).str.extract_all(self._field + self._separator_pattern)
+            fields = ended.explode().str.strip_suffix(self.separator)
+        if (lengths < width).any():
+            present = (np.arange(width) < lengths[:, None]).ravel()
+            fields = fields.gather(pl.Series(np.cumsum(present) - 1).set(pl.Series(~present), None))
+        return fields
+
+    def text(self, rows: Array) -> pl.Series:
+        fields = self._fields(rows).fill_null("")
+        if self._has_quotes:
+            at = fields.str.contains('"', literal=True).arg_true()
+            bare = fields.gather(at).str.strip_chars(" ")
+            inner = bare.str.strip_prefix('"').str.strip_suffix('"')
+            enclosed = inner.str.len_bytes() + 2 == bare.str.len_bytes()
+            inner = inner.str.replace_all('""', '"', literal=True)
+            fields = fields.scatter(at, inner.zip_with(enclosed, bare))
+        return fields
+
+    def line(self, row: int) -> int:
+        return row + 1 + int(self._lines[:row].str.count_matches("\n", literal=True).sum())
+
+    def edited(
+        self, rows: Array, cols: Array, fills: pl.Series, separator: str, defuse: bool
+    ) -> Iterator[tuple[str, int]]:
+        """Runs of lines with `fills` at the cells, which are in row order; and formulas defused."""
+        width = self.shape[1]
+        fills = quoted(fills, separator)
+        for chunk in self.chunks(np.arange(self.shape[0])):
+            first, stop = np.searchsorted(rows, [chunk[0], chunk[-1] + 1])
+            if separator == self.separator:
+                fields = self._fields(chunk)
+            else:
+                fields = quoted(self.text(chunk), separator).zip_with(
+                    self._fields(chunk).is_not_null(), pl.Series([None], dtype=pl.String)
+                )
+            formulas = 0
+            if defuse:
+                words = np.flatnonzero(self.kinds[chunk] == numbers.TEXT)
+                safe, formulas = defused(fields.gather(words))
+                fields = fields.scatter(words, safe) if formulas else fields
+            local = rows[first:stop] - chunk[0]
+            fields = fields.scatter(local * width + cols[first:stop], fills[int(first) : int(stop)])
+            if fields.has_nulls():  # A short line grows as far as its last fill.
+                lengths = self.lengths[chunk]
+                np.maximum.at(lengths, local, cols[first:stop] + 1)
+                beyond = pl.Series((np.arange(width) >= lengths[:, None]).ravel())
+                fields = fields.fill_null("").set(beyond, None)
+            lines = fields.reshape((len(chunk), width)).arr.join(separator)
+            yield lines.str.join(self.dialect.newline).item() + self.dialect.newline, formulas
+
+
+def quoted(text: pl.Series, separator: str) -> pl.Series:
+    """Fields in quotes where they need them."""
+    needs = text.str.contains_any([separator, '"', "\n", "\r"]).fill_null(False)
+    if not needs.any():
+        return text
+    return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(needs, text)
+
+
+def write_text(path: Path, pieces: Iterable[str], dialect: Dialect) -> None:
+    with path.open("wb") as file:
+        file.write(dialect.byte_order_mark)
+        for piece in pieces:
+            file.write(piece.encode(dialect.encoding))
+
+
+def _decoded(path: Path, encoding: str | None) -> tuple[str, str, bytes]:
+    """The text, a codec that writes no byte-order mark of its own, and the file's mark."""
+    raw = path.read_bytes()
+    match = charset_normalizer.from_bytes(
+        raw,
+        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        threshold=np.inf,
+        preemptive_behaviour=False,
+        enable_fallback=False,
+    ).best()
+    text = "" if match is None else str(match)
+    if match is None or text.count("\0", 0, 1000) > 10 or re.match("[^\t-\r]?[\1-\b\x8b]", text):
+        raise InputError(
+            f"{path.name} is not {encoding or 'plain'} text. Unpack it if it is compressed, give "
+            "it the suffix of its format, or name its encoding with --encoding."
+        )
+    if not text or text.isspace():
+        raise InputError(f"{path.name} is empty.")
+    codec = match.encoding
+    if codec == "utf_16":
+        codec = "utf_16_be" if raw.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
+    return text, codec, "\ufeff".encode(codec) if match.bom else b""
+
+
+def _sniffed(text: str, long: bool) -> str:
+    """The separator. MovieLens's "::" comes out as ":" with empty columns between."""
+    from clevercsv import Detector
+
+    lines = text[:_SAMPLE_CHARACTERS].replace("\0", "").splitlines()
+    sample = "\n".join(lines[:-1] if len(lines) > 3 and len(text) > _SAMPLE_CHARACTERS else lines)
+    dialect = Detector().detect(sample, delimiters=[*_SEPARATORS, *([":"] if long else [])])
+    if dialect is None:
+        raise InputError("The separator between fields is unclear. Name it with --separator.")
+    return str(dialect.delimiter or ",")

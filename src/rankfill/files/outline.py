@@ -1,0 +1,228 @@
+"""Finding the table in a sheet: its header and its body, among titles, units, totals and notes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.errors import InputError
+from rankfill.files.grid import Grid
+from rankfill.files.numbers import EMPTY, MISSING, NUMBER, TEXT
+from rankfill.files.options import ReadOptions
+
+_TOP = 200
+"""The header is looked for among this many rows that are not blank."""
+_TOTAL = re.compile(
+    r"(grand |sub-?|column )?(totals?|sum|mean|average|avg|median|std?\.? ?dev|sd|min|max|count"
+    r"|summe|gesamt|insgesamt|mittelwert|totaal|totale|somme|moyenne|итого|合計|合计)"
+    r"( ?\(.*\)| général| general)?[.:]?",
+    re.IGNORECASE,
+)
+_NOTE = re.compile(r"[*#©†]|```|(sources?|notes?|quelle)\b|\w[\w ]*: ", re.IGNORECASE)
+_UNITS = re.compile(r"[(\[].*[)\]]|(units?|einheit(en)?|unités?|unidad(es)?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    header: int | None
+    body: Array
+    """The grid's rows that hold data, ascending."""
+
+
+def find_outline(grid: Grid, options: ReadOptions) -> Outline:
+    used = np.flatnonzero(grid.kinds.any(axis=1))
+    sample = grid.kinds[used[: 10 * _TOP]] >= NUMBER
+    if not sample.any():
+        raise InputError(
+            f"{grid.path.name} holds no rows of numbers. If it should, check the separator "
+            "(--separator) or the sheet (--sheet)."
+        )
+    start = int(sample.any(axis=1).argmax())
+    words = (grid.kinds[used[start : 10 * _TOP]] == TEXT).sum(axis=0)
+    finder = _Finder(grid, used, sample.sum(axis=0) >= np.maximum(words, 1))
+    if options.header is None:
+        header = finder.header(numbers_can_head=not options.long)
+    else:
+        header = stated_header(grid, options.header)
+    rows = used if header is None else used[used > header]
+    skips = finder.is_title if header is None else finder.is_units
+    first = next((at for at, row in enumerate(rows) if not skips(row)), len(rows))
+    body = finder.without_footer(rows[first:])
+    if len(body) == 0:
+        raise InputError(f"{grid.path.name} has a header and no rows of data below it.")
+    return Outline(header, body)
+
+
+def stated_header(grid: Grid, line: int) -> int | None:
+    """The row that `--header LINE` names."""
+    for row in range(min(line, grid.shape[0])):
+        if grid.line(row) == line:
+            return row
+    if line != 0:
+        raise InputError(f"--header {line} names no line of {grid.path.name} that holds cells.")
+    return None
+
+
+class _Finder:
+    def __init__(self, grid: Grid, used: Array, numeric: Array) -> None:
+        self.grid = grid
+        self.used = used
+        self.numeric = numeric
+        self.count = int(numeric.sum())
+        self.labels = ~numeric & grid.kinds[used[1:_TOP]].any(axis=0)
+
+    def _tally(self, row: int) -> tuple[int, int, int]:
+        """The row's words and numbers in the number columns, and its filled cells anywhere."""
+        kinds = self.grid.kinds[row]
+        inside = kinds[self.numeric]
+        return int((inside == TEXT).sum()), int((inside >= NUMBER).sum()), int((kinds > 0).sum())
+
+    def _texts(self, row: int) -> list[str]:
+        cells = zip(self.grid.row_text(row), self.grid.kinds[row], strict=True)
+        return [text for text, kind in cells if kind == TEXT]
+
+    def header(self, numbers_can_head: bool) -> int | None:
+        """The heading with the most different names, down to the first row full of numbers."""
+        best, most = None, 0
+        narrowest = min(2, self.count + int(self.labels.sum()))
+        for row in self.used[:_TOP].tolist():
+            words, numbers, filled = self._tally(row)
+            covered = np.count_nonzero(self.grid.kinds[row, self.numeric])
+            if 2 * covered <= self.count or filled < narrowest:
+                continue
+            if words and words >= numbers + (numbers > 0):
+                heads = True
+            elif numbers and numbers_can_head:
+                heads = self._numbers_head(row, words, beneath_header=best is not None)
+            else:
+                heads = False
+            if heads and (names := len(set(self.grid.row_text(row)) - {""})) > most:
+                best, most = row, names
+            if 2 * numbers > self.count and not self.is_title(row):
+                break
+        return best
+
+    def _numbers_head(self, row: int, words: int, beneath_header: bool) -> bool:
+        """Whether a row's numbers are years, wavelengths, doses or item codes rather than data."""
+        grid = self.grid
+        columns = self.numeric & (grid.kinds[row] >= NUMBER)
+        names = grid.values[row, columns]
+        below = np.ma.masked_invalid(grid.values[self.used[self.used > row][:_TOP]][:, columns])
+        if below.count() == 0:
+            return bool(_are_years(names).all())
+        steps = np.diff(names)
+        if _are_years(names).all() and _are_years(below.compressed()).mean() < 0.5:
+            return len(names) > 1 or not beneath_header
+        if beneath_header or (grid.kinds[row, self.numeric] == MISSING).any():
+            return False
+        if len(np.unique(names)) < len(names):
+            return False
+        ordered = len(names) > 2 and bool((steps > 0).all() or (steps < 0).all())
+        moves = np.ma.filled((below[:, 1:] - below[:, :-1]) * np.sign(steps) > 0, True)
+        stands_out = ordered and moves.all(axis=1).mean() < 0.5
+        low, high = below.min(axis=0), below.max(axis=0)
+        outside = np.ma.filled(np.abs(names - (low + high) / 2) > 1.5 * (high - low), False)
+        apart = len(below) >= 5 and outside.mean() > 0.5
+        labelled = words > 0 or self.labels.any()
+        first = int(grid.kinds[self.used[:_TOP]].any(axis=0).argmax())
+        corner = (
+            grid.kinds[row, first] == EMPTY and grid.kinds[self.used[self.used > row], first].all()
+        )
+        whole = (names % 1 == 0).all() and (below.compressed() % 1 != 0).mean() > 0.5
+        even = ordered and np.allclose(steps, steps[0])
+        if (
+            (corner and (self.labels[first] or stands_out or whole))
+            or (apart and (ordered or words > 0))
+            or (stands_out and len(names) >= 8)
+            or (whole and (even or words > 0 or (ordered and labelled)))
+            or (even and labelled and _are_years(names).all())
+        ):
+            return True
+        if (stands_out and (even or labelled)) or (apart and labelled):
+            line = grid.line(row)
+            raise InputError(
+                f"Line {line} of {grid.path.name} could be a header of numbers or the first row of "
+                f"data. Give --header {line} if it is the header, or --header 0 if there is none."
+            )
+        return False
+
+    def is_title(self, row: int) -> bool:
+        """Whether a row above the data is a title, a comment or a detail of the export."""
+        _, numbers, filled = self._tally(row)
+        kinds = self.grid.kinds[row]
+        if kinds[(kinds != EMPTY).argmax()] != TEXT:
+            return False
+        short = self.grid.lengths[row] < np.median(self.grid.lengths[self.used[:_TOP]])
+        return bool(
+            (filled == 1 and self.count + self.labels.sum() > 1)
+            or (short and (numbers == 0 or self._texts(row)[0].startswith("#")))
+        )
+
+    def is_units(self, row: int) -> bool:
+        """Whether a row under the header is more of the header, such as units or a rule."""
+        words, numbers, _ = self._tally(row)
+        if numbers:
+            return False
+        if self.labels.any() and not self.grid.kinds[row, self.labels].any():
+            return True
+        texts = self._texts(row)
+        return words > 0 and (
+            any(map(_UNITS.fullmatch, texts))
+            or len(set(texts)) > self.labels.sum() + 1
+            or (words > 1 and not self.labels.any())
+        )
+
+    def without_footer(self, rows: Array) -> Array:
+        stop = len(rows)
+        while stop > 1 and (self._is_note(rows, stop - 1) or self._is_total(rows, stop - 1)):
+            stop -= 1
+        return rows[:stop]
+
+    def _is_note(self, rows: Array, at: int) -> bool:
+        row = rows[at]
+        words, numbers, filled = self._tally(row)
+        texts = self._texts(row)
+        if not texts or (numbers and self.grid.lengths[row] >= self.grid.lengths[rows[0]]):
+            return False
+        if _NOTE.match(texts[0]) and not (self.grid.kinds[rows[0]] == TEXT).sum() == filled > 1:
+            return True
+        # A lone label on a line of full length, right under the data, is a row of holes.
+        return filled == 1 and bool(
+            self.grid.lengths[row] < self.grid.lengths[rows[0]]
+            or (words and self.count > 1)
+            or self._after_gap(rows, at)
+        )
+
+    def _after_gap(self, rows: Array, at: int) -> bool:
+        """Whether a blank row parts this row from the last one with numbers."""
+        while at > 0 and not self._tally(rows[at])[1]:
+            if rows[at] - rows[at - 1] > 1:
+                return True
+            at -= 1
+        return False
+
+    def _is_total(self, rows: Array, at: int) -> bool:
+        last = self.grid.values[rows[at], self.numeric]
+        above = self.grid.values[rows[0] : rows[at]]
+        label = next(iter(self._texts(rows[at])), "")
+        if _TOTAL.fullmatch(label):
+            # Max is also a name, so it has to be the largest.
+            extreme = {"max": np.fmax, "min": np.fmin}.get(label.lower())
+            return extreme is None or bool(
+                (extreme.reduce(above)[self.numeric] == last).mean() > 0.5
+            )
+        present = np.flatnonzero(self.numeric)[np.nan_to_num(last) != 0]
+        if at < 3 or len(present) < 2:
+            return False
+        return all(
+            np.count_nonzero(np.nan_to_num(above[:, column])) > 1
+            and np.isclose(np.nansum(above[:, column]), self.grid.values[rows[at], column], 1e-6, 0)
+            for column in present
+        )
+
+
+def _are_years(values: Array) -> Array:
+    return np.asarray((values >= 1700) & (values <= 2200) & (values % 1 == 0))
