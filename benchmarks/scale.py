@@ -6,13 +6,14 @@ python -m benchmarks.scale growth [--only MODEL ...]
 """
 
 import argparse
+import io
 import multiprocessing
 import resource
-import sys
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -103,14 +104,10 @@ def fit_parquet(path, via, draws, warmup):
     else:
         from rankfill.cli import main
 
-        arguments = ["complete", path, "--long", "-o", path.with_name("filled.parquet")]
+        arguments = ["complete", path, "--long", "--save", path.with_suffix(".rankfill")]
         arguments += ["--rank", 32, "--draws", draws, "--warmup", warmup]
-        sys.argv = ["rankfill", *map(str, arguments)]
-        try:
-            main()
-        except SystemExit as end:
-            if end.code:
-                raise RuntimeError("the command failed") from end
+        with redirect_stdout(io.StringIO()):
+            assert main(list(map(str, arguments))) == 0
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return time.perf_counter() - started, per_sweep(record), peak
 

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.linalg import block_diag
 from toys import Offsets, offset_table
 
@@ -73,3 +74,16 @@ def test_disconnected_blocks_are_warned_of_and_a_stray_cell_is_noted():
     with pytest.warns(rf.FitWarning, match="2 disconnected blocks"):
         rf.fit(beside(np.ones((5, 5))), Offsets())
     assert "disconnected" in rf.fit(beside([[1.0]]), Offsets()).notes[0]
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.errors.FitWarning")
+def test_a_matrix_of_more_than_2_to_the_32_places_stays_sparse_and_in_order():
+    side, rng = 70_000, np.random.default_rng(0)
+    lines = np.r_[0:20, side - 20 : side]
+    rows, cols = np.repeat(lines, 40), np.tile(lines, 40)
+    values = np.where(rows > 20, 5.0, -5.0) + 0.1 * rng.normal(size=len(rows))
+    data = sparse.coo_array((values, (rows, cols)), shape=(side, side))
+    result = rf.evaluate(data, "runs", model=Offsets(), noise=0.1, draws=4, warmup=4)
+    assert result.rmse < 0.5
+    shown = result.fit.observations
+    np.testing.assert_array_equal(result.fit.interval(shown.rows, shown.cols)[0], shown.values)

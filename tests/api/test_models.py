@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from api.make_saved_fits import SAVED, answers, small_fits
-from scipy import sparse
 
 import rankfill as rf
 from rankfill.api.storage import FORMAT
@@ -75,16 +74,3 @@ def test_a_sampler_resumes_after_any_leg_as_if_unbroken(name, tmp_path, monkeypa
             crashes += 1
     assert crashes >= 6
     np.testing.assert_array_equal(answers(resumed), answers(expected))
-
-
-@pytest.mark.filterwarnings("ignore::rankfill.errors.FitWarning")
-def test_a_matrix_of_more_than_2_to_the_32_places_stays_sparse_and_in_order():
-    side, rng = 70_000, np.random.default_rng(0)
-    lines = np.r_[0:20, side - 20 : side]
-    rows, cols = np.repeat(lines, 40), np.tile(lines, 40)
-    values = np.where(rows > 20, 5.0, -5.0) + 0.1 * rng.normal(size=len(rows))
-    data = sparse.coo_array((values, (rows, cols)), shape=(side, side))
-    result = rf.evaluate(data, "runs", model=rf.Adaptive(1, "shared", "none"), draws=4, warmup=4)
-    assert result.rmse < 0.5
-    shown = result.fit.observations
-    np.testing.assert_array_equal(result.fit.interval(shown.rows, shown.cols)[0], shown.values)
