@@ -52,6 +52,13 @@ def thin_lines(observations: Observations, rank: int) -> tuple[Array, Array]:
     )
 
 
+def first_hole(observations: Observations) -> tuple[int, int]:
+    """The position of the first missing cell of a matrix that has one."""
+    row = int(np.argmax(observations.row_counts < observations.shape[1]))
+    cols = observations.cols[observations.row_starts[row] : observations.row_starts[row + 1]]
+    return row, int(np.count_nonzero(cols == np.arange(len(cols))))
+
+
 def structure_warnings(observations: Observations, rank: int = 1) -> tuple[str, ...]:
     """A sentence on disconnected blocks and one on lines too thin for `rank`, where there are any.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.linalg.factors import product_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class LowRankEstimate:
 
     def mean(self, rows: Array, cols: Array) -> Array:
         seen_row, seen_column = rows >= 0, cols >= 0
-        products = np.einsum("ck,ck->c", self.left[rows], self.right[cols])
+        products = product_at(self.left, self.right, rows, cols)
         return np.asarray(
             np.where(seen_row & seen_column, products, 0.0)
             + np.where(seen_row, self.row_offsets[rows], 0.0)
