@@ -12,6 +12,8 @@ from rankfill.kernels.simd import LINE_BYTES, lanes, load, splat, store
 
 _HEIGHT = 6
 _LINE = LINE_BYTES // 4
+# Rounding in the Gram matrix grows sevenfold a step until it is formed afresh.
+_STEPS_TOGETHER = 4
 
 
 @helper
@@ -71,7 +73,16 @@ def _gram(gram: Array, matrix: Array, rows: int, columns: int, width: int) -> No
 
 
 @helper
-def _zeros(size: int) -> Array:
+def _multiply(out: Array, left: Array, right: Array, rows: int, columns: int, width: int) -> None:
+    for column in range(0, columns, 2 * lanes(out)):
+        for top in range(0, rows, _HEIGHT):
+            _tile(out, left, right, top, column, width, width, 1, columns)
+
+
+@helper
+def _zeros(rows: int, width: int) -> Array:
+    """Aligned, and with room for the last tile to reach past the last row."""
+    size = (rows + _HEIGHT) * width
     raw = np.zeros(size + _LINE, np.float32)
     start = (-np.int64(raw.ctypes.data) % LINE_BYTES) // 4
     return raw[start : start + size]
@@ -79,15 +90,22 @@ def _zeros(size: int) -> Array:
 
 @kernel
 def polar_steps(stack: Array, schedule: Array, headroom: Array, out: Array) -> None:
-    """Write `linalg.polar.newton_schulz` of a (stack, rows, columns) float64 array to `out`."""
+    """Write `linalg.polar.newton_schulz` of a C-contiguous float64 stack to `out`."""
     _, rows, columns = stack.shape
     span = 2 * lanes(np.empty(0, np.float32))
     width = -(-columns // span) * span
     if width % 128 == 0:
         width += _LINE  # Rows a power of two apart would compete for the same cache sets.
-    # The last tile of a product reaches past the last row, and that of a Gram matrix the column.
-    matrix, product = _zeros((rows + _HEIGHT) * width), _zeros((rows + _HEIGHT) * width)
-    gram = _zeros((columns + _HEIGHT) * width)
+    matrix, product = _zeros(rows, width), _zeros(rows, width)
+    gram = factor = total = spare = _zeros(columns, width)
+    # On a long matrix, several steps run on the small Gram matrix before their product is applied.
+    together = _STEPS_TOGETHER if rows >= 3 * columns else 1
+    if together > 1:
+        factor, total, spare = (
+            _zeros(columns, width),
+            _zeros(columns, width),
+            _zeros(columns, width),
+        )
     used = columns * width
     for item in range(len(stack)):
         source, squares = stack[item].ravel(), 0.0
@@ -98,7 +116,8 @@ def polar_steps(stack: Array, schedule: Array, headroom: Array, out: Array) -> N
             for j in range(columns):
                 matrix[np.uint64(i * width + j)] = stack[item, i, j] * scale
         for step in range(len(schedule)):
-            _gram(gram, matrix, rows, columns, width)
+            if step % together == 0:
+                _gram(gram, matrix, rows, columns, width)
             linear, cubic = schedule[step, 0], schedule[step, 1]
             if step == 0:
                 fourth = np.float32(0)
@@ -106,15 +125,25 @@ def polar_steps(stack: Array, schedule: Array, headroom: Array, out: Array) -> N
                     fourth += gram[cell] * gram[cell]
                 bound = headroom[item] * np.sqrt(np.sqrt(fourth))
                 linear, cubic = linear / bound, cubic / bound**3
-            factor = np.float32(cubic)
+            if together > 1:
+                for cell in range(used):
+                    factor[cell] = gram[cell]
             for cell in range(used):
-                gram[cell] *= factor
+                factor[cell] *= np.float32(cubic)
             for i in range(columns):
-                gram[np.uint64(i * width + i)] += np.float32(linear)
-            for column in range(0, columns, span):
-                for top in range(0, rows, _HEIGHT):
-                    _tile(product, matrix, gram, top, column, width, width, 1, columns)
-            matrix, product = product, matrix
+                factor[np.uint64(i * width + i)] += np.float32(linear)
+            if step % together > 0:
+                _multiply(spare, total, factor, columns, columns, width)
+                total, spare = spare, total
+            elif together > 1:
+                for cell in range(used):
+                    total[cell] = factor[cell]
+            if (step + 1) % together == 0 or step + 1 == len(schedule):
+                _multiply(product, matrix, total, rows, columns, width)
+                matrix, product = product, matrix
+            else:
+                _multiply(spare, gram, factor, columns, columns, width)
+                _multiply(gram, factor, spare, columns, columns, width)
         for i in range(rows):
             for j in range(columns):
                 out[item, i, j] = matrix[np.uint64(i * width + j)]

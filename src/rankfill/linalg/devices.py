@@ -12,6 +12,9 @@ from rankfill.arrays import Array
 from rankfill.errors import InputError
 from rankfill.linalg.polar import newton_schulz, singular_values
 
+# These lift singular values from 0.002 of the largest; smaller ones would drown in float16.
+_HALF_PRECISION_STEPS = 8
+
 
 @dataclass(frozen=True)
 class Device:
@@ -90,6 +93,16 @@ class Torch(Device):
         torch = import_module("torch")
         generator = torch.Generator(self.name).manual_seed(int(rng.integers(2**63)))
         return torch.randn(shape, generator=generator, dtype=torch.float64, device=self.name)
+
+    def polar(self, stack: Any, schedule: Array, headroom: Any) -> Any:
+        """The same steps, the last few in float16 and padded for the tensor cores."""
+        torch, (_, rows, columns) = import_module("torch"), stack.shape
+        early = max(1, len(schedule) - _HALF_PRECISION_STEPS)
+        work = newton_schulz(self.xp, stack, schedule[:early], headroom).half()
+        work = torch.nn.functional.pad(work, (0, -columns % 8, 0, -rows % 8))
+        for linear, cubic in schedule[early:].tolist():
+            work = torch.baddbmm(work, work, work.mT @ work, beta=linear, alpha=cubic)
+        return work[:, :rows, :columns]
 
 
 def open_device(name: str) -> Device:

@@ -1,5 +1,7 @@
 """Stochastic approximation for warm-up, with a gain that falls as (iteration + 1)^−0.6."""
 
+from typing import Any
+
 import numpy as np
 
 from rankfill.arrays import Array
@@ -15,7 +17,6 @@ def robbins_monro(step: Array, acceptance: Array, target: float, iteration: int)
     return adapted
 
 
-def running_mean(mean: Array, latest: Array, iteration: int) -> Array:
-    """A mean that forgets the start of warm-up."""
-    updated: Array = mean + (latest - mean) * _gain(iteration)
-    return updated
+def running_mean(mean: Any, latest: Any, iteration: int) -> Any:
+    """A mean that forgets the start of warm-up, for arrays of any library."""
+    return mean + (latest - mean) * _gain(iteration)

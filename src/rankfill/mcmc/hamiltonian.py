@@ -23,22 +23,24 @@ from rankfill.linalg.polar import LEAST_HEADROOM, newton_schulz_schedule
 from rankfill.mcmc.adaptation import robbins_monro, running_mean
 from rankfill.mcmc.target import Target, metropolis
 
-ACCEPTANCE = 0.8
+ACCEPTANCE = 0.75
 # Angles are in radians of the Gaussian's orbit, on which a quarter turn gives an independent draw.
 _PATH = 1.8
 _JITTER = 0.1
 _LONGEST_STEP = 1.0
-_MOST_STEPS = 200
+_MOST_STEPS = 400
+# Up to this variance, in units of the inverse mass, the plain path is long enough.
+_USUAL_BREADTH = 1.3
 # The prior is flat along half of all directions, so holes spread wider than its curvature says.
 _HOLE_MASS = 0.7
 _FADE_STEPS = 4.0
 _FADE_ENERGY = 3.5
-_RIPPLE = 0.05
+_RIPPLE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """What warm-up learns, each (stack,). None of it changes with the scale of the matrix."""
+    """What warm-up learns. Each array is (stack,), and holds whatever the scale of the matrix."""
 
     step: Array
     """The longest leapfrog step, as an angle."""
@@ -46,6 +48,11 @@ class Tuning:
     """The mean square of the polar factor in the holes. Times rate² it is the curvature there."""
     fade: Array
     """Where the force fades out, as a fraction of the bound on the largest singular value."""
+    breadth: Array
+    """The mean over cells of variance times mass. A strong penalty makes it large, since leading
+    singular vectors then move far more freely than the curvature of a cell suggests."""
+    centre: Any
+    """The running mean of the matrices, about which `breadth` is measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +84,7 @@ class Hamiltonian:
         count, rows, columns = matrix.shape
         step = np.full(count, min(_LONGEST_STEP, 1.4 * (rows * columns) ** -0.25))
         singular = self.device.singular_values(matrix)
-        tuning = Tuning(step, np.full(count, 1 / rows), np.ones(count))
+        tuning = Tuning(step, np.full(count, 1 / rows), np.ones(count), np.ones(count), matrix)
         tuning = replace(tuning, fade=self._fade(singular, target, tuning))
         return self._tuned(matrix, singular, self._misfit(matrix, target), tuning)
 
@@ -89,10 +96,8 @@ class Hamiltonian:
         self, state: HamiltonianState, target: Target, rng: np.random.Generator
     ) -> tuple[HamiltonianState, Array]:
         """One trajectory: the next state and the (stack,) acceptance probabilities."""
-        device, longest = self.device, state.tuning.step
-        path = _PATH * (1 + _JITTER * (2 * rng.random() - 1))
-        steps = min(_MOST_STEPS, math.ceil(path / np.sort(longest)[len(longest) // 2]))
-        angle = np.minimum(longest, path / steps)
+        device = self.device
+        steps, angle = _trajectory(state.tuning, rng)
 
         # `move` is the displacement of one drift: sin(angle) · momentum / mass.
         drift, kick = np.sin(angle), 2 * np.tan(angle / 2)
@@ -144,7 +149,11 @@ class Hamiltonian:
             holes = np.maximum(1, rows * columns - target.counts)
             latest = self.device.squares(target.holes * state.polar) / holes
             pressure = running_mean(pressure, np.maximum(latest, 0.25 / rows), iteration)
-        tuning = Tuning(np.minimum(step, _LONGEST_STEP), pressure, tuning.fade)
+        roots = self._by_cell(target, *np.sqrt(_masses(target, tuning)))
+        latest = self.device.squares(roots * (state.matrix - tuning.centre)) / (rows * columns)
+        breadth = running_mean(tuning.breadth, latest, iteration)
+        centre = running_mean(tuning.centre, state.matrix, iteration)
+        tuning = Tuning(np.minimum(step, _LONGEST_STEP), pressure, tuning.fade, breadth, centre)
         fade = running_mean(tuning.fade, self._fade(state.singular, target, tuning), iteration)
         return self._tuned(state.matrix, state.singular, state.misfit, replace(tuning, fade=fade))
 
@@ -164,7 +173,7 @@ class Hamiltonian:
     ) -> HamiltonianState:
         # One schedule serves the stack; headroom moves its fade to where each matrix wants it.
         lowest = float(tuning.fade.min())
-        tolerance = max(1e-6, _RIPPLE * float(np.median(tuning.step)) ** 2)
+        tolerance = float(np.clip(_RIPPLE * np.median(tuning.step) ** 2, 1e-6, 0.02))
         schedule = newton_schulz_schedule(lowest / LEAST_HEADROOM, tolerance)
         headroom = self.device.put(tuning.fade * (LEAST_HEADROOM / lowest))
         polar = self.device.polar(matrix, schedule, headroom)
@@ -180,6 +189,19 @@ class Hamiltonian:
             return on_seen
         # Not hole + mask·(seen − hole): the two can be twenty orders of magnitude apart.
         return on_seen * target.mask + self.device.put(hole[:, None, None]) * target.holes
+
+
+def _trajectory(tuning: Tuning, rng: np.random.Generator) -> tuple[int, Array]:
+    """The number of steps, and (stack,) their angles.
+
+    Long paths vary down to a quarter turn, so that none keeps meeting half a turn of the narrow
+    directions, which would only flip their sign.
+    """
+    extra = np.sqrt(np.maximum(tuning.breadth / _USUAL_BREADTH, 1)) - (1 - _JITTER)
+    path = _PATH * (1 - _JITTER) + (2 * _PATH * rng.random()) * extra
+    wanted = np.sort(path / tuning.step)
+    steps = min(_MOST_STEPS, math.ceil(wanted[len(wanted) // 2]))
+    return steps, np.minimum(tuning.step, path / steps)
 
 
 def _masses(target: Target, tuning: Tuning) -> tuple[Array, Array]:

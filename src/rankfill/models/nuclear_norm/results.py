@@ -69,19 +69,21 @@ def summarise(
             unseen_std=unit * float(np.sqrt(np.mean(mean**2 + stds[place] ** 2))),
             seed=problem.settings.seed,
         )
+        # Every draw has full rank, so count what stands out from the noise and the uncertainty.
+        blur = max(noise / unit, np.sqrt(np.mean(stds[place] ** 2)))
+        findings = {"sampler": sampler_name}
+        if problem.noise_source != "given":
+            findings["noise level"] = "sampled" if samples_noise else problem.noise_source
         collapsed = samples_noise and noise < _COLLAPSE * unit
         return Inference(
             estimate,
-            rank=int(np.sum(spectrum * unit > noise * np.sqrt(mean.shape).sum())),
+            rank=int(np.sum(spectrum > blur * np.sqrt(mean.shape).sum())),
             noise=noise,
             spectrum=unit * spectrum,
             penalty=float(np.median(trace["penalty"])),
             trace=trace,
             diagnostics=judge(run.diagnostics.rhat[place], run.diagnostics.ess[place]),
-            findings={
-                "sampler": sampler_name,
-                "noise level": "sampled" if samples_noise else problem.noise_source,
-            },
+            findings=findings,
             warnings=run.warnings + ((_collapse(problem, noise),) if collapsed else ()),
         )
 

@@ -1,0 +1,56 @@
+import array_api_strict
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rankfill.linalg.devices import Device, Processor
+from rankfill.linalg.polar import newton_schulz_schedule, singular_values
+
+
+def through(schedule, values):
+    for linear, cubic in schedule:
+        values = linear * values + cubic * values**3
+    return values
+
+
+@given(st.floats(-7, -0.3), st.floats(-6, -1))
+def test_schedule_takes_its_range_to_one_and_fades_below(log_lowest, log_tolerance):
+    lowest, tolerance = 10**log_lowest, 10**log_tolerance
+    schedule = newton_schulz_schedule(lowest, tolerance)
+    inside = through(schedule, np.geomspace(lowest, 1, 2000))
+    assert np.abs(inside - 1).max() <= tolerance * (1 + 1e-6)
+    below = through(schedule, np.linspace(0, lowest, 50))
+    assert (np.diff(below) > 0).all()
+    assert len(schedule) <= np.log(lowest) / -np.log(2.5) + 5
+
+
+@pytest.mark.parametrize("device", [Processor(), Device("array_api_strict")], ids=["twin", "api"])
+@given(st.integers(1, 70), st.integers(0, 90), st.integers(-100, 100), st.integers(0, 2**32))
+def test_force_applies_the_schedule_to_the_singular_values(device, columns, extra, power, seed):
+    rng = np.random.default_rng(seed)
+    stack = rng.standard_normal((2, columns + extra, columns))
+    stack[1] += 5 * rng.standard_normal(columns)
+    schedule, headroom = newton_schulz_schedule(0.004, 0.01), np.array([1.01, 3.0])
+    u, s, vt = np.linalg.svd(stack, full_matrices=False)
+    bounds = headroom * np.sum(s**4, axis=1) ** 0.25
+    expected = (u * through(schedule, s / bounds[:, None])[:, None]) @ vt
+    polar = device.polar(device.put(stack * 10.0**power), schedule, device.put(headroom))
+    np.testing.assert_allclose(device.get(polar), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(128, 128), (700, 33)])
+def test_a_long_schedule_reaches_the_polar_factor(shape):
+    stack = np.random.default_rng(0).standard_normal((1, *shape)) + 30
+    u, _, vt = np.linalg.svd(stack, full_matrices=False)
+    polar = Processor().polar(stack, newton_schulz_schedule(1e-6, 1e-6), np.array([1.01]))
+    np.testing.assert_allclose(polar, u @ vt, atol=1e-3)
+
+
+@pytest.mark.parametrize("xp", [np, array_api_strict])
+@pytest.mark.parametrize("smallest", [1.0, 1e-3, 1e-11])
+def test_singular_values_hold_where_the_gram_matrix_loses_them(xp, smallest):
+    u, _, vt = np.linalg.svd(np.random.default_rng(0).standard_normal((9, 6)), full_matrices=False)
+    expected = np.array([smallest, 2 * smallest, 3 * smallest, 4, 5, 6])
+    found = singular_values(xp, xp.asarray(((u * expected) @ vt)[None]))
+    np.testing.assert_allclose(np.from_dlpack(found)[0], expected, rtol=1e-3)
