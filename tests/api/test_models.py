@@ -74,3 +74,15 @@ def test_a_sampler_resumes_after_any_leg_as_if_unbroken(name, tmp_path, monkeypa
             crashes += 1
     assert crashes >= 6
     np.testing.assert_array_equal(answers(resumed), answers(expected))
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_every_model_is_scored_on_the_scale_that_the_data_calls_for(mixed):
+    rng = np.random.default_rng(0)
+    data = rng.normal(np.outer(rng.normal(size=100), rng.choice([-1, 1], 10)), 0.3)
+    data *= np.geomspace(1, 1e6, 10) if mixed else 1
+    posterior, point = (rf.evaluate(data, model=model) for model in (None, rf.SoftImpute()))
+    assert posterior.standardised == point.standardised == mixed
+    assert posterior.baseline_rmse == point.baseline_rmse
+    assert max(posterior.rmse, point.rmse) < 0.6 * point.baseline_rmse
+    assert (point.coverage, point.interval_score) == (None, None)

@@ -22,6 +22,7 @@ from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
+from rankfill.data.units import column_moments, shares_units
 from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
 from rankfill.models.base import Model, Task
@@ -138,8 +139,9 @@ def evaluate_task(
     elif holdout == "cells":
         hidden = holdouts.random_cells(cells, fraction, rng)
     elif holdout == "runs":
-        scales = _column_moments(cells, standardised)[1]
-        hidden = holdouts.random_runs(cells, scales, fraction, run_length, rng)
+        means, scales = _means_and_scales(cells, standardised)
+        centred = replace(cells, values=(cells.values - means[cells.cols]) / scales[cells.cols])
+        hidden = holdouts.random_runs(centred, fraction, run_length, rng)
     else:
         raise InputError(f'holdout must be "cells", "runs" or a mask, not {holdout!r}.')
     if hidden.all() or not hidden.any():
@@ -161,7 +163,7 @@ def _scored(fit: Fit, held: Observations, standardised: bool, level: float) -> E
     if not known.any():
         raise InputError("The holdout hides only whole columns. Leave some cells in each.")
     held, predicted = held.select(known), predicted[known]
-    means, scales = (part[held.cols] for part in _column_moments(fit.observations, standardised))
+    means, scales = (part[held.cols] for part in _means_and_scales(fit.observations, standardised))
     actual = held.values
 
     coverage = score = None
@@ -179,25 +181,15 @@ def _scored(fit: Fit, held: Observations, standardised: bool, level: float) -> E
 
 def _has_mixed_units(task: Task, model: Model) -> bool:
     """From the data wherever the caller has not said, so that all models score on one scale."""
-    from rankfill.data.units import shares_units
-
     units = getattr(model, "units", "auto")
     if units != "auto":
         return bool(units == "columns")
     return not (isinstance(task.noise, float) or shares_units(task.observations))
 
 
-def _column_moments(cells: Observations, standardised: bool) -> tuple[Array, Array]:
+def _means_and_scales(cells: Observations, standardised: bool) -> tuple[Array, Array]:
     """(columns,) means, the overall one for an empty column, and what errors are divided by."""
-    width, counts = cells.shape[1], np.maximum(cells.column_counts, 1)
-    means = np.bincount(cells.cols, cells.values, width) / counts
-    means[cells.column_counts == 0] = cells.values.mean()
-    if not standardised:
-        return means, np.ones(width)
-    deviations = np.sqrt(
-        np.bincount(cells.cols, (cells.values - means[cells.cols]) ** 2, width) / counts
-    )
-    constant = deviations <= 1e-13 * np.abs(
-        means
-    )  # The mean of equal values is only nearly theirs.
-    return means, np.where(constant, 1.0, deviations)
+    counts, means, deviations = column_moments(cells)
+    means[counts == 0] = cells.values.mean()
+    deviations *= np.sqrt(1 - 1 / np.maximum(counts, 1))  # As np.std has it.
+    return means, np.where(standardised & (deviations > 0), deviations, 1.0)

@@ -27,22 +27,20 @@ def random_cells(cells: Observations, fraction: float, rng: np.random.Generator)
 
 def random_runs(
     cells: Observations,
-    scales: Array,
     fraction: float,
     length: int | None,
     rng: np.random.Generator,
 ) -> Array:
     """(cells,) a mask of stretches: down columns, unless the data is plainly smoother along rows.
 
-    A stretch is a fifth of its axis and at most 24 cells, unless `length` says otherwise.
+    A stretch is a fifth of its axis and at most 24 cells, unless `length` says otherwise. The
+    values must be centred by column, and on one scale.
     """
-    means = np.bincount(cells.cols, cells.values, cells.shape[1]) / np.maximum(
-        cells.column_counts, 1
-    )
-    values = (cells.values - means[cells.cols]) / scales[cells.cols]
     down = np.argsort(cells.cols, kind="stable")
-    roughness_down = _roughness(cells.cols[down], values[down])
-    along_rows = cells.shape[0] == 1 or _roughness(cells.rows, values) < _SMOOTHER * roughness_down
+    roughness_down = _roughness(cells.cols[down], cells.values[down])
+    along_rows = (
+        cells.shape[0] == 1 or _roughness(cells.rows, cells.values) < _SMOOTHER * roughness_down
+    )
     lines, steps = (cells.rows, cells.cols) if along_rows else (cells.cols, cells.rows)
     count, size = cells.shape if along_rows else cells.shape[::-1]
 
