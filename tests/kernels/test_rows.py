@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 from rankfill.data.observations import Observations
 from rankfill.kernels.rows import Pattern, pack, solve_rows
@@ -53,3 +54,28 @@ def test_transposed_pattern_lists_the_same_cells():
     np.testing.assert_array_equal(by_column.starts, expected.row_starts)
     np.testing.assert_array_equal(by_column.others, expected.cols)
     np.testing.assert_array_equal(cells.values[order], expected.values)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [1, 5, 18])
+def test_coupled_rows_match_one_dense_system(size, dtype):
+    rng = np.random.default_rng(size)
+    matrix, cells, pattern = random_cells(rng, (90, 12))
+    design = rng.normal(size=(12, size))
+    edges = np.sort(rng.choice(91, 44, replace=False)).reshape(-1, 2)
+    precision, coupling = 2 + rng.random((90, size)), -rng.random((90, size))
+    mean, normals = rng.normal(size=(2, 90, size))
+    options = {"precision": precision, "mean": mean, "normals": normals, "coupling": coupling}
+    options = {name: array.astype(dtype) for name, array in options.items()}
+    out, values = np.zeros((90, size), dtype), cells.values.astype(dtype)
+    solve_rows(pattern, values, pack(design.astype(dtype)), range(90), out, segments=edges, **options)
+
+    expected = np.zeros((90, size))
+    for first, stop in edges:
+        blocks = [design.T * ~np.isnan(row) @ design for row in matrix[first:stop]]
+        system = block_diag(*blocks) + np.diag(precision[first:stop].ravel())
+        system += sum(np.diag(coupling[first : stop - 1].ravel(), k) for k in (size, -size))
+        side = (precision * mean + np.nan_to_num(matrix) @ design)[first:stop].ravel()
+        noise = np.linalg.solve(np.linalg.cholesky(system).T, normals[first:stop].ravel())
+        expected[first:stop] = (np.linalg.solve(system, side) + noise).reshape(-1, size)
+    np.testing.assert_allclose(out, expected, atol=500 * np.finfo(dtype).eps)

@@ -35,6 +35,8 @@ def shares_units(observations: Observations) -> bool:
     sample = thinned(observations)
     counts, means, spreads = column_moments(sample)
     varied = spreads > 0
+    if counts.max() == 1:
+        return True
     if varied.sum() < 2:
         return bool(np.ptp(means[counts > 0]) <= 6 * spreads.max())
     typical = np.median(spreads[varied])

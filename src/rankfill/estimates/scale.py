@@ -24,8 +24,9 @@ class Scale:
     """(groups, most levels − 1): a continuous value above k cuts lands on level k."""
 
     @classmethod
-    def between(cls, low: Array, high: Array) -> Scale:
-        return cls(low, high, np.full(len(low), -1), np.empty((0, 1)), np.empty((0, 0)))
+    def open(cls, columns: int) -> Scale:
+        high = np.full(columns + 1, np.inf)
+        return cls(-high, high, np.full(columns + 1, -1), np.empty((0, 1)), np.empty((0, 0)))
 
     def clip(self, values: Array, cols: Array) -> Array:
         return np.asarray(np.clip(values, self.low[cols], self.high[cols]))

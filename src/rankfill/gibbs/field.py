@@ -15,9 +15,11 @@ from rankfill.gibbs import noise, series, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Field, Noise, State
 from rankfill.kernels.banded import draw_banded
+from rankfill.tune import T
 from rankfill.threads import Threads
 
 _LAGS = {
+    (False, False): (),
     (True, False): ((1, 0), (2, 0)),
     (False, True): ((0, 1), (0, 2)),
     (True, True): ((1, 0), (0, 1), (1, 1)),
@@ -27,24 +29,44 @@ SLOPE_PRECISION = 4.0
 EDGE_PRIOR = (1.0, 2.0)
 
 
-def neighbour_correlation(state: State, problem: Problem, axis: int) -> tuple[float, int]:
-    """Of the signs of residuals that are neighbours along `axis`, as a correlation; and how many."""
-    signs = problem.on_grid(np.sign(state.residuals))
-    products = signs[:, 1:] * signs[:, :-1] if axis else signs[1:] * signs[:-1]
-    pairs = int(np.count_nonzero(products))
-    return float(np.sin(np.pi / 2 * products.sum() / max(pairs, 1))), pairs
+def neighbour_correlations(state: State, problem: Problem) -> tuple[Array, Array]:
+    """(2,) of neighbours down and across, in what the factors leave; and (2,) numbers of pairs."""
+    left = state.residuals.astype(np.float64)
+    if state.field is not None:
+        left += state.field.values.take(problem.places)
+    cols, counts = problem.cells.cols, problem.cells.column_counts
+    sizes = np.bincount(cols, np.abs(left), len(counts)) + np.abs(left).mean() + 1e-300
+    left = np.clip(left * ((counts + 1) / sizes)[cols], -3, 3)
+    grid, seen = problem.on_grid(left / (left.std() + 1e-300)), problem.on_grid(cols >= 0)
+    pairs = np.array([(seen[1:] & seen[:-1]).sum(), (seen[:, 1:] & seen[:, :-1]).sum()])
+    sums = np.array([(grid[1:] * grid[:-1]).sum(), (grid[:, 1:] * grid[:, :-1]).sum()])
+    return sums / np.maximum(pairs, 1), pairs
 
 
 def switch_on(state: State, problem: Problem, axes: tuple[bool, bool]) -> None:
-    lags = _LAGS[axes]
-    slopes = np.array([0.6, 0.6, -0.3] if all(axes) else [0.9, 0.0])
-    variance = noise.typical_variance(state.noise)
-    innovations = Noise.even(problem.shape, variance / 3)
+    slopes = np.array({0: [], 1: [0.9, 0.0], 2: [0.5, 0.5, -0.15]}[sum(axes)])
+    innovations = Noise.even(problem.shape, noise.typical_variance(state.noise) / 3)
     if problem.noise is None:
         innovations.cols = state.noise.cols * 3
         state.noise.cols, state.noise.level = state.noise.cols * 4, state.noise.level * 4
-    tails.switch_on(innovations, problem.shape[0] * problem.shape[1], state.dtype)
-    state.field = Field(np.zeros(problem.shape, state.dtype), lags, slopes, innovations, 0.3)
+    if T("ftails", 1):
+        tails.switch_on(innovations, problem.shape[0] * problem.shape[1], state.dtype, wild=False)
+    state.field = Field(np.zeros(problem.shape, state.dtype), _LAGS[axes], slopes, innovations, 0.3)
+
+
+def switch_off(state: State) -> None:
+    assert state.field is not None
+    state.field = None
+
+
+def scores(field: Field, problem: Problem) -> Array:
+    """(rows, columns) the innovations, each over its own standard deviation."""
+    return np.asarray(_filtered(field.values, _stencil(field)) * np.sqrt(_precisions(field, problem)))
+
+
+def _stencil(field: Field) -> dict[tuple[int, int], float]:
+    """The filter that turns the field into its innovations."""
+    return {(0, 0): 1.0} | dict(zip(field.lags, (-field.slopes).tolist(), strict=True))
 
 
 def update(
@@ -53,15 +75,14 @@ def update(
     """Draw the field, then the factors with the signal held fixed, then the field's parameters."""
     field = state.field
     assert field is not None
-    stencil = {(0, 0): 1.0} | dict(zip(field.lags, (-field.slopes).tolist(), strict=True))
-    weights = _precisions(field, problem)
+    stencil, weights = _stencil(field), _precisions(field, problem)
     precision = problem.on_grid(noise.precisions(state.noise, problem.by_row, state.dtype))
     residuals = problem.on_grid(state.residuals)
     errors = _filtered(field.values, stencil)
 
     axes = [axis for axis in (0, 1) if any(lag[axis] for lag in field.lags)]
     grids, along = (field.values, errors, weights, residuals, precision), stencil
-    if axes[state.sweeps % len(axes)] == 1:
+    if axes and axes[state.sweeps % len(axes)] == 1:
         grids = (field.values.T, errors.T, weights.T, residuals.T, precision.T)
         along = {(across, down): slope for (down, across), slope in stencil.items()}
     _draw_lines(*grids, along, rng)
@@ -74,13 +95,13 @@ def update(
         field.values -= left @ right.T
 
     _draw_slopes(field, weights, rng)
-    stencil.update(zip(field.lags, (-field.slopes).tolist(), strict=True))
-    _draw_innovation_noise(field, _filtered(field.values, stencil), problem, rng, threads, shapes_too)
+    errors = _filtered(field.values, _stencil(field))
+    _draw_innovation_noise(field, errors, problem, rng, threads, shapes_too)
 
 
 def _edges(field: Field) -> list[tuple[slice, slice]]:
     """The cells whose lags reach outside the matrix, as two parts that do not overlap."""
-    down, across = np.max(field.lags, axis=0).tolist()
+    down, across = np.max([(0, 0), *field.lags], axis=0).tolist()
     return [(slice(down), slice(None)), (slice(down, None), slice(across))]
 
 

@@ -9,10 +9,9 @@ from rankfill.kernels.cells import line_squares
 from rankfill.kernels.rows import Pattern
 from rankfill.threads import Threads
 
-_LEAST_SHAPES = (2.0, 1.0)
+from rankfill.tune import T
+_LEAST_SHAPES = (T("rown", 2), T("coln", 1))
 """These bound how far a line's noise can stray, and keep the variance of an empty one finite."""
-LEAST_VARIANCE = 1e-15
-"""Added to every squared residual, since exact data would drive the precision to overflow."""
 
 
 def squares(
@@ -26,7 +25,7 @@ def squares(
         out = np.zeros(len(noise.cols) if axis else len(rows))
         span = (rows.start, rows.stop)
         line_squares(
-            pattern.starts, pattern.others, residuals, cells, weights, span, axis, LEAST_VARIANCE, out
+            pattern.starts, pattern.others, residuals, cells, weights, span, axis, noise.least, out
         )
         return out
 

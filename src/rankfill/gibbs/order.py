@@ -6,21 +6,21 @@ from rankfill.arrays import Array
 from rankfill.gibbs.hierarchy import pick
 from rankfill.gibbs.state import Side
 
-RHOS = np.tanh(np.arange(-6, 46) / 10)
+RHOS = np.tanh(np.arange(-6, 42) / 10)
 """The values that ρ may take, all equally likely beforehand."""
+RUNS_AT_ONCE = 16
+_LONGEST_RUN = 192
 
 
-def is_ordered(side: Side) -> bool:
-    """Whether some factor follows its neighbour far more than shuffled lines would allow."""
+def is_ordered(side: Side, least: float) -> bool:
+    """Whether factors follow their neighbours beyond chance, one with a correlation of `least`."""
     lines, size = side.factors.shape
-    if lines < 8:
-        return False
     # Ranks, so that two wild lines side by side are no evidence.
-    ranks = np.argsort(np.argsort(side.factors[:, :12], axis=0), axis=0) - (lines - 1) / 2
+    ranks = np.argsort(np.argsort(side.factors[:20_000, :12], axis=0), axis=0).astype(np.float64)
+    ranks -= ranks.mean(axis=0)
     rho = np.einsum("ik,ik->k", ranks[1:], ranks[:-1]) / np.square(ranks).sum(axis=0)
     scores = np.arctanh(rho.clip(0, 0.999)) * np.sqrt(lines)
-    together = np.square(scores).sum() > min(size, 12) + 22
-    return bool(rho.max() > 0.5 and together)
+    return bool(rho.max() > least and np.square(scores).sum() > min(size, 12) + 22)
 
 
 def innovations(deviations: Array, rho: Array) -> Array:
@@ -42,20 +42,33 @@ def tridiagonal(side: Side) -> tuple[Array, Array]:
     return steps - below * side.rho.astype(dtype), below
 
 
-def conditional(side: Side, lines: range) -> tuple[Array, Array]:
-    """The prior precisions and means of `lines`, given their neighbours."""
-    assert side.rho is not None
-    dtype, rho = side.factors.dtype, side.rho.astype(side.factors.dtype)
-    centre, last = side.centre.astype(dtype), len(side.factors) - 1
-    at = np.arange(lines.start, lines.stop, lines.step)
-    before, after = np.maximum(at - 1, 0), np.minimum(at + 1, last)
-    back = (side.weights[at] * (at > 0))[:, None]
-    ahead = (side.weights[after] * (at < last))[:, None]
-    total = back + ahead * rho**2
-    if lines.start == 0:
-        total[0] += side.weights[0] * (1 - side.rho**2)
-    pull = back * (side.factors[before] - centre) + ahead * (side.factors[after] - centre)
-    return total * (side.precision / (1 - side.rho**2)).astype(dtype), centre + pull * rho / total
+def segments(lines: int, rng: np.random.Generator) -> Array:
+    """(count, 2) runs of lines to draw jointly, each given the single lines left between them.
+
+    Drawing a run at once crosses a gap in one sweep, where line-by-line updates would take the
+    square of its length. The runs are independent, so they fill the lanes and the threads. They
+    shift from sweep to sweep.
+    """
+    if lines <= _LONGEST_RUN:
+        return np.array([[0, lines]])
+    count = -(-lines // (_LONGEST_RUN * RUNS_AT_ONCE)) * RUNS_AT_ONCE
+    period = max(_LONGEST_RUN // 3, -(-lines // (count - 1)))
+    between = np.arange(rng.integers(period) - period, lines + period, period)
+    runs = np.column_stack([between[:-1] + 1, between[1:]]).clip(0, lines)
+    return runs[runs[:, 0] < runs[:, 1]]
+
+
+def conditional(side: Side, runs: Array) -> dict[str, Array]:
+    """The prior of the lines in `runs` given those between, as `solve_rows` takes it."""
+    diagonal, below = tridiagonal(side)
+    centre = side.centre.astype(diagonal.dtype)
+    pull = diagonal + below
+    pull[1:] += below[:-1]
+    pull *= centre
+    after, before = runs[runs[:, 0] > 0, 0], runs[runs[:, 1] < len(pull), 1] - 1
+    pull[after] -= below[after - 1] * side.factors[after - 1]
+    pull[before] -= below[before] * side.factors[before + 1]
+    return {"precision": diagonal, "mean": pull / diagonal, "coupling": below}
 
 
 def lag_forms(deviations: Array, weights: Array) -> Array:

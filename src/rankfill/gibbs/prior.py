@@ -13,6 +13,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.gibbs import exposure, hierarchy, order
 from rankfill.gibbs.problem import Problem
+from rankfill.tune import T
 from rankfill.gibbs.state import Side
 
 CENTRE_WEIGHT = 0.2
@@ -26,15 +27,6 @@ def means(side: Side, problem: Problem, axis: int) -> Array:
     if side.exposure is None:
         return centre
     return np.asarray(centre + problem.features[axis] @ side.exposure.slopes.astype(centre.dtype))
-
-
-def conditional(side: Side, mean: Array, lines: range) -> tuple[Array, Array]:
-    """The prior precisions and means of `lines`, no two adjacent if ordered, given the others."""
-    if side.rho is not None:
-        return order.conditional(side, lines)
-    part = slice(lines.start, lines.stop)
-    precision = side.weights[part, None] * side.precision.astype(side.factors.dtype)
-    return precision, mean if len(mean) == 1 else mean[part]
 
 
 def parameter_forms(side: Side) -> Array:
@@ -72,7 +64,7 @@ def update(
     if weights_too and side.exposure is None:
         sums = (squares @ side.precision.astype(squares.dtype)).astype(np.float64)
         counts = np.full(len(sums), size)
-        spread = hierarchy.draw_shape(counts, sums, _LEAST_SHAPE, rng)
+        spread = hierarchy.draw_shape(counts, sums, T("omega%d" % axis, T("omega", 2)), rng)
         side.weights = hierarchy.draw_weights(counts, sums, spread, rng).astype(squares.dtype)
 
 

@@ -30,6 +30,8 @@ class Problem:
     ordered: tuple[bool | None, bool | None] = (None, None)
     """For the rows and the columns; None leaves it to the data."""
     heavy_tails: bool = True
+    least_variance: float = 1e-15
+    """Of the noise, on the model's scale."""
     prior_shape: float = 1.0
     """Of the Gamma priors on precisions."""
     _values: dict[tuple[str, int], Array] = field(default_factory=dict, init=False, repr=False)

@@ -7,11 +7,11 @@ threshold of Baik, Ben Arous and Péché, with n and m the effective numbers of 
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import gauge, noise
+from rankfill.gibbs import field, gauge, noise
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.linalg.factors import singular_basis
-from rankfill.linalg.leading import leading_directions
+from rankfill.linalg.leading import leading_directions, product
 from rankfill.tune import T
 
 
@@ -70,23 +70,30 @@ def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *,
     evening = [1 / np.sqrt((each + each.mean()) / 2, dtype=dtype) for each in counts]
     scores = np.sqrt(noise.precisions(state.noise, pattern, dtype))
     scores *= state.residuals
+    if state.field is not None:
+        scores += field.scores(state.field, problem).take(problem.places)
     np.clip(scores, -4, 4, out=scores)
     scores *= np.repeat(evening[0], counts[0])
     scores *= evening[1].take(pattern.others)
     start = rng.standard_normal((problem.shape[1], most + 4), np.float32)
-    values, right = leading_directions(pattern, scores, start, rounds=6)
-    count = most
+    values, right = leading_directions(pattern, scores, start, rounds=5)
+    count, precisions = most, line_precisions(state)[1]
+    loadings = right * (evening[1] / np.sqrt(precisions))[:, None]
+    if state.field is not None and any(across for _, across in state.field.lags):
+        # Innovations show the loadings only through the field's filter.
+        loadings = state.field.values.T @ product(pattern, scores, right)
     if not force:
         scores *= 1 - 2 * rng.integers(2, size=len(scores), dtype=np.int8)
-        edge = leading_directions(pattern, scores, start[:, :16], rounds=6)[0][0]
+        edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
         margin = T("margin", 0.5) * effective_lines(problem).mean() ** (-2 / 3)
-        count = min(most, int((values > edge * (1 + margin)).sum()))
+        found = int((values > edge * (1 + margin)).sum())
+        # Where some stand out, more lie just beneath, and pruning is quicker than growing.
+        count = min(most, 2 * found + state.rank // 4) if found else 0
     if count:
-        loadings = right[:, :count] * (evening[1] / np.sqrt(state.noise.cols))[:, None]
-        lengths = np.sqrt(np.mean(loadings**2, axis=0)) + 1e-300
+        loadings = loadings[:, :count] / (np.sqrt(np.mean(loadings[:, :count] ** 2, 0)) + 1e-300)
         # A singular value of the scores is about the factor's size in noise deviations.
-        variances = values[:count] ** 2 / np.mean(state.noise.cols[:, None] * (loadings / lengths) ** 2, 0)
-        _append(state, loadings / lengths, 1 / (variances + noise.LEAST_VARIANCE))
+        variances = values[:count] ** 2 / (precisions @ loadings**2 / len(precisions) + 1e-300)
+        _append(state, loadings, 1 / (variances + state.noise.least))
     return count
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import noise, scouting
+from rankfill.data.observations import Observations
+from rankfill.gibbs import result, scouting
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
@@ -15,6 +16,11 @@ from rankfill.mcmc.sampler import Phase, Plan, Statistics
 from rankfill.tune import T
 
 _THREADED_CELLS = 20_000
+
+
+def working_bytes(cells: Observations, rank: int, chains: int) -> int:
+    """About what a run needs beyond its data and its stored draws."""
+    return (20 + 4 * chains) * cells.count + sum(cells.shape) * (400 + 24 * chains * (rank + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +48,16 @@ class FactorSampler:
         sweep(state, self.problem, rng, phase.threads)
         if phase.stage == "scout":
             return state, {"settled": scouting.review(state, self.problem, rng)}
-        return state, {"noise": noise.typical_variance(state.noise) ** 0.5}
+        noise, counts = state.noise, self.problem.cells.column_counts
+        spreads = result.column_noise(1 / noise.rows, 1 / noise.cols, noise.shares, self.problem)
+        return state, {"noise": float(np.sqrt(np.nan_to_num(spreads**2) @ counts / max(counts.sum(), 1)))}
 
     def watch(self, state: State) -> Array:
         return state.signal(*self.watched)
 
     def keep(self, state: State) -> dict[str, Array]:
         kept = {"rows": state.rows.factors, "cols": state.cols.factors}
-        for name, weights in (("row_noise", state.noise.rows), ("col_noise", state.noise.cols)):
+        for name, weights in (("row_variances", state.noise.rows), ("column_variances", state.noise.cols)):
             kept[name] = (1 / weights).astype(np.float32)
         if state.noise.shares is not None:
             kept["shares"] = state.noise.shares

@@ -6,9 +6,11 @@ what has faded. Scouting ends when reviews find nothing to change.
 
 import numpy as np
 
+from rankfill.arrays import Array
 from rankfill.gibbs import exposure, field, noise, order, prior, rank, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Noise, Scouting, Side, State
+from rankfill.threads import Threads
 from rankfill.tune import T
 
 MOST_SWEEPS = 600
@@ -36,6 +38,24 @@ def start(problem: Problem) -> State:
     return state
 
 
+def transfer(state: State, problem: Problem, rng: np.random.Generator) -> None:
+    """Carry a state over to other cells of the same matrix."""
+    values = problem.values(state.dtype)
+    state.residuals = np.empty_like(values)  # A sweep fills them in before it reads them.
+    state.values = values.copy() if len(problem.censored) else None
+    if state.noise.cells is not None:
+        # Without their classes, wild cells would bend the factors in the next sweep.
+        state.noise.cells = np.ones_like(values)
+        for start in range(0, len(values), _SAMPLE_CELLS):
+            part = slice(start, start + _SAMPLE_CELLS)
+            state.residuals[part] = values[part] - state.signal(problem.cells.rows[part], problem.cells.cols[part])
+        tails.update(state.noise, problem.by_row, state.residuals, rng, Threads())
+    for axis, side in enumerate(state.sides):
+        if side.exposure is not None:
+            exposure.switch_on(side, problem.features[axis])
+            prior.update(side, problem, axis, rng, weights_too=False)
+
+
 def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     """Call after each sweep of scouting. True once the structure has settled."""
     memory = state.scouting
@@ -48,20 +68,23 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     falling = recent[:half].mean() - recent[half:].mean()
     chance = 3 / np.sqrt(problem.cells.count)
 
-    changed = _review_order(state, problem) | _review_exposure(state, problem)
-    changed |= _review_field(state, problem) | _review_tails(state, problem)
-    changed |= _review_rank(state, problem, rng, may_grow=falling < 0.7 or state.rank == 0)
+    smooth = _smoothness(state, problem) if state.sweeps > _FIRST_REVIEW else np.zeros(2)
+    changed = _review_order(state, problem, smooth) | _review_exposure(state, problem)
+    changed |= _review_tails(state, problem)
+    before = state.rank
+    changed |= _review_rank(state, problem, rng, falling)
+    changed |= _review_field(state, problem, smooth, growing=state.rank > before)
     _review_precision(state, problem)
     _anchor_priors(state, problem)
     memory.calm = 0 if changed or falling > 0.02 + chance else memory.calm + 1
     if T("log", 0):
-        print(state.sweeps, state.rank, f"{memory.variances[-1]:.3g} fall {falling:.3f}", state.dtype, state.noise.shapes, [s.rho is not None for s in state.sides], [s.exposure is not None for s in state.sides], None if state.noise.shares is None else state.noise.shares.round(3), state.field and (state.field.slopes.round(2), noise.typical_variance(state.field.noise), noise.typical_variance(state.noise)), rank.strengths(state, problem)[0][-3:].round(2) if state.rank else "")
+        print(state.sweeps, smooth.round(2), state.rank, f"{memory.variances[-1]:.3g} fall {falling:.3f}", state.dtype, state.noise.shapes, [s.rho is not None for s in state.sides], [s.exposure is not None for s in state.sides], None if state.noise.shares is None else state.noise.shares.round(3), state.field and (state.field.slopes.round(2), noise.typical_variance(state.field.noise), noise.typical_variance(state.noise)), rank.strengths(state, problem)[0][-3:].round(2) if state.rank else "")
     return memory.calm >= 2
 
 
 def _unexplained(state: State, problem: Problem) -> float:
     if problem.noise is not None:
-        return float(np.mean(np.square(_sample(state, problem))) + noise.LEAST_VARIANCE)
+        return float(np.mean(np.square(_sample(state, problem))) + 1e-30)
     return float(np.exp(-np.log(rank.line_precisions(state)[1]).mean()))
 
 
@@ -72,10 +95,9 @@ def _sample(state: State, problem: Problem) -> np.ndarray:
     return np.asarray(state.residuals[part] * np.sqrt(weights))
 
 
-def _review_rank(state: State, problem: Problem, rng: np.random.Generator, may_grow: bool) -> bool:
+def _review_rank(state: State, problem: Problem, rng: np.random.Generator, falling: float) -> bool:
     memory = state.scouting
     assert memory is not None
-    step = max(_FIRST_FACTORS, state.rank)
     if problem.rank is not None:
         missing = problem.rank - state.rank
         return missing > 0 and rank.grow(state, problem, missing, rng, force=True) > 0
@@ -83,21 +105,27 @@ def _review_rank(state: State, problem: Problem, rng: np.random.Generator, may_g
     if dropped:
         for axis, side in enumerate(state.sides):
             prior.update(side, problem, axis, rng, weights_too=False)
-    # Growth that pruning undoes twice has reached factors too weak to matter.
-    memory.stalls += state.rank <= memory.most_kept and dropped > 0
-    memory.most_kept = max(memory.most_kept, state.rank)
-    room = min(problem.shape) - 1 - state.rank
-    if not may_grow or room <= 0 or memory.stalls >= 2:
-        return dropped > 0
-    return (rank.grow(state, problem, min(step, room), rng, force=False) + dropped) > 0
+    # Growth that pruning undoes has reached factors too weak to matter, unless the noise still falls.
+    memory.stalls = 0 if falling > 0.1 else memory.stalls + (dropped > 0)
+    room = min(min(problem.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))
+    # While the noise plunges, the residuals show the factors' own errors rather than new ones.
+    if (falling > 0.7 and state.rank > 0) or room <= 0 or memory.stalls >= 2:
+        return dropped > 0 and memory.stalls <= 2
+    return (rank.grow(state, problem, room, rng, force=False) + dropped) > 0
 
 
-def _review_order(state: State, problem: Problem) -> bool:
+def _is_short(problem: Problem, axis: int) -> bool:
+    """Whether so many lines cross this axis that factors can learn any covariance along it."""
+    return problem.shape[1 - axis] > 10 * problem.shape[axis]
+
+
+def _review_order(state: State, problem: Problem, smooth: Array) -> bool:
     changed = False
     for axis, side in enumerate(state.sides):
-        undecided = problem.ordered[axis] is None and side.rho is None and side.exposure is None
-        if undecided and (order.is_ordered(side) or _residuals_follow(state, problem, axis)):
-            side.rho, changed = np.zeros(state.rank + 1), True
+        if problem.ordered[axis] is None and side.rho is None and len(side.factors) >= 8:
+            least = 0.85 if _is_short(problem, axis) or side.exposure is not None else 0.5
+            if smooth[axis] > 0 or order.is_ordered(side, least):
+                side.rho, side.exposure, changed = np.zeros(state.rank + 1), None, True
     return changed
 
 
@@ -111,27 +139,43 @@ def _review_exposure(state: State, problem: Problem) -> bool:
     return changed
 
 
-def _residuals_follow(state: State, problem: Problem, axis: int) -> bool:
-    if not problem.affords_grid or problem.shape[axis] < 8:
-        return False
-    correlation, pairs = field.neighbour_correlation(state, problem, axis)
-    return correlation > max(0.15, 8 / np.sqrt(pairs + 1))
+def _smoothness(state: State, problem: Problem) -> Array:
+    """(2,) the neighbour correlation of what the factors leave; 0 where chance explains it."""
+    allowed = np.array([
+        problem.ordered[axis] is not False and problem.shape[axis] >= 8 and (problem.ordered[axis] or not _is_short(problem, axis))
+        for axis in (0, 1)
+    ])
+    if not problem.affords_grid or not allowed.any():
+        return np.zeros(2)
+    correlations, pairs = field.neighbour_correlations(state, problem)
+    scores = np.where(allowed, correlations * np.sqrt(pairs), 0)
+    known = np.array([side.rho is not None for side in state.sides])
+    real = (scores > np.where(known, 4, 6)) & (correlations > 0.15)
+    if scores.min() > 1.5 and scores.sum() > (3 if known.all() else 7) and correlations.min() > 0.03:
+        real[:] = True
+    return np.where(real & (correlations > correlations[real].max(initial=0) / 2.5), correlations, 0)
 
 
-def _review_field(state: State, problem: Problem) -> bool:
+def _review_field(state: State, problem: Problem, smooth: Array, growing: bool) -> bool:
     memory = state.scouting
     assert memory is not None
-    if state.rank == 0 and state.sweeps <= _FIRST_REVIEW:
+    if state.field is not None:
+        if smooth.any() or problem.noise is not None:
+            return False
+        state.field, memory.field_dropped = None, True
+        return True
+    if memory.field_dropped or not problem.affords_grid or not T("field", 1):
         return False
-    if state.field is None and not memory.field_tried and T("field", 1):
-        rows, cols = (
-            side.rho is not None and _residuals_follow(state, problem, axis)
-            for axis, side in enumerate(state.sides)
-        )
-        if rows or cols:
-            field.switch_on(state, problem, (rows, cols))
-            return True
-    return False
+    # Factors go first, unless they would need to be nearly as many as the lines.
+    if growing and (state.rank < T('first', 24) or smooth.max() < 0.5) and not smooth.all():
+        return False
+    # Known noise leaves no other home for variance that the factors do not explain.
+    excess = problem.noise is not None and memory.variances[-1] > 1.03 + 4 / np.sqrt(problem.cells.count)
+    if not smooth.any() and not excess:
+        return False
+    rows, cols = (bool(smooth[axis] > 0 if smooth.any() else state.sides[axis].rho is not None) for axis in (0, 1))
+    field.switch_on(state, problem, (rows, cols))
+    return True
 
 
 def _review_tails(state: State, problem: Problem) -> bool:
@@ -142,7 +186,7 @@ def _review_tails(state: State, problem: Problem) -> bool:
     if wanted == (state.noise.shares is not None):
         return False
     if wanted:
-        tails.switch_on(state.noise, problem.cells.count, state.dtype)
+        tails.switch_on(state.noise, problem.cells.count, state.dtype, wild=True)
     else:
         state.noise.shares = state.noise.cells = None
     return True
@@ -167,9 +211,10 @@ def _review_precision(state: State, problem: Problem) -> None:
 
 def _anchor_priors(state: State, problem: Problem) -> None:
     """Put the priors of variances just under what the data could detect, at the noise found."""
-    variance = 1 / np.mean(rank.line_precisions(state)[1])
+    variance = 1 / np.median(rank.line_precisions(state)[1])
     lines, count = rank.effective_lines(problem), problem.cells.count
     for side, own in zip(state.sides, lines, strict=True):
         side.floor = T("floor", 0.3) * variance / count * np.sqrt([own, lines.prod()])
     for each in (state.noise, *([] if state.field is None else [state.field.noise])):
         each.floor = 0.5 / each.level
+        each.least = max(T("least", 0.01) * variance, problem.least_variance)

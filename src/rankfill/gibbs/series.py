@@ -6,7 +6,7 @@ Line-by-line updates cross a gap of g lines in about g² sweeps; these cross it 
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import noise, order, prior
+from rankfill.gibbs import order, prior
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.kernels.banded import draw_series
@@ -15,18 +15,6 @@ from rankfill.linalg.sparse import padded
 _WORK = 1_500_000
 """Cells times factors in one call. A large matrix has its factors take turns."""
 _RELAX = -0.3
-
-
-def update(state: State, problem: Problem, rng: np.random.Generator) -> None:
-    """Redraw the factors of each ordered axis, given the data."""
-    axes = [axis for axis, side in enumerate(state.sides) if side.rho is not None]
-    if not axes:
-        return
-    errors = problem.on_grid(state.residuals)
-    weights = problem.on_grid(noise.precisions(state.noise, problem.by_row, state.dtype))
-    for axis in axes:
-        errors = redraw(state, problem, axis, errors, weights, {(0, 0): 1.0}, rng)[0]
-    state.residuals = errors.ravel().take(problem.places)
 
 
 def redraw(

@@ -57,6 +57,8 @@ class Noise:
     """The rate of the level's Gamma prior."""
     shapes: tuple[float, float] = (np.inf, np.inf)
     """Of the Gamma priors on `rows` and `cols`: the larger, the more alike they are."""
+    least: float = 1e-15
+    """Added to every squared residual, so that ties and exact data leave precisions bounded."""
     shares: Array | None = None
     """The share of cells in each class of `tails.VARIANCES`."""
     cells: Array | None = None
@@ -90,7 +92,7 @@ class Scouting:
     most_kept: int = -1
     stalls: int = 0
     calm: int = 0
-    field_tried: bool = False
+    field_dropped: bool = False
 
 
 @dataclass
@@ -123,3 +125,8 @@ class State:
         left, right = self.rows.factors[rows], self.cols.factors[cols]
         signal: Array = left[:, 0] + right[:, 0] + np.einsum("ck,ck->c", left[:, 1:], right[:, 1:])
         return signal if self.field is None else signal + self.field.values[rows, cols]
+
+    def signal_matrix(self) -> Array:
+        left, right = self.rows.factors, self.cols.factors
+        signal: Array = left[:, 1:] @ right[:, 1:].T + left[:, :1] + right[:, 0]
+        return signal if self.field is None else signal + self.field.values

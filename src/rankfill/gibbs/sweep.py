@@ -3,13 +3,14 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import censoring, field, gauge, noise, prior, series
+from rankfill.gibbs import censoring, field, gauge, noise, order, prior
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.kernels.rows import design_rows, residuals, solve_rows
 from rankfill.threads import Threads
 
-RELAX = -0.5
+from rankfill.tune import T
+RELAX = T("relax", -0.5)
 """Over-relaxation speeds up the slow directions, and makes the fast ones antithetic."""
 _SLOW_PERIOD = 4
 """Parameters that move little in one sweep are drawn in every fourth, in turn."""
@@ -24,8 +25,6 @@ def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Thr
     draw_side(state, problem, 0, targets, rng, threads)
     packed_rows = draw_side(state, problem, 1, targets, rng, threads)
     _refresh_residuals(state, problem, targets, packed_rows, threads)
-    if problem.affords_grid:
-        series.update(state, problem, rng)
     if state.field is not None:
         field.update(state, problem, rng, threads, shapes_too=turn == 1)
     if problem.noise is None:
@@ -65,29 +64,39 @@ def draw_side(
     cell_weights = None if state.noise.cells is None else problem.along(axis, state.noise.cells)
     row_weights = weights[axis].astype(dtype)
 
+    runs = None if side.rho is None else order.segments(pattern.size, rng)
+    chain = {} if runs is None else order.conditional(side, runs)
+    precision = side.precision.astype(dtype)
+
     def draw(job: tuple[range, int]) -> None:
         lines, source = job[0], np.random.Generator(np.random.SFC64(job[1])) if job[1] else rng
-        precision, centre = prior.conditional(side, mean, lines)
+        if runs is None:
+            part = slice(lines.start, lines.stop)
+            options = {"precision": side.weights[part, None] * precision}
+            options["mean"] = mean if len(mean) == 1 else mean[part]
+        else:
+            own = runs[lines.start : lines.stop]
+            lines = range(own[0, 0], own[-1, 1])
+            options = {name: each[lines.start : lines.stop] for name, each in chain.items()}
+            options["segments"] = own - lines.start
         solve_rows(
             pattern,
             values,
             packed,
             lines,
             side.factors,
-            precision=precision,
-            mean=centre,
             row_weights=row_weights,
             cell_weights=cell_weights,
             normals=source.standard_normal((len(lines), size), dtype.type),
             relax=RELAX if state.sweeps else 0.0,
+            **options,
         )
 
-    # Neighbours on an ordered axis depend on each other, so even and odd lines take turns.
-    stride = 1 if side.rho is None else 2
-    for parity in range(stride):
-        turns = [b[(parity - b.start) % stride :: stride] for b in pattern.blocks]
-        seeds = rng.integers(1, 2**63, len(turns)).tolist() if len(turns) > 1 else [0]
-        threads.map(draw, [job for job in zip(turns, seeds, strict=True) if job[0]])
+    jobs, step = pattern.blocks, order.RUNS_AT_ONCE
+    if runs is not None:
+        jobs = [range(len(runs))[first : first + step] for first in range(0, len(runs), step)]
+    seeds = rng.integers(1, 2**63, len(jobs)).tolist() if len(jobs) > 1 else [0]
+    threads.map(draw, zip(jobs, seeds, strict=True))
     return packed
 
 

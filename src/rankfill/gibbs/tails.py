@@ -17,8 +17,9 @@ TAME_CLASSES = 3
 """Predictions leave out the later classes: they are errors that nobody wants imputed."""
 
 
-def switch_on(noise: Noise, count: int, dtype: np.dtype[np.floating]) -> None:
-    noise.shares, noise.cells = PRIOR_COUNTS / PRIOR_COUNTS.sum(), np.ones(count, dtype)
+def switch_on(noise: Noise, count: int, dtype: np.dtype[np.floating], *, wild: bool) -> None:
+    prior = PRIOR_COUNTS if wild else PRIOR_COUNTS[:TAME_CLASSES]
+    noise.shares, noise.cells = prior / prior.sum(), np.ones(count, dtype)
 
 
 def update(
@@ -28,13 +29,15 @@ def update(
     assert noise.shares is not None
     assert noise.cells is not None
     cells, key = noise.cells, rng.integers(2**64, dtype=np.uint64)
-    heights = np.maximum(noise.shares, 1e-200) / np.sqrt(VARIANCES)
+    precisions = 1 / VARIANCES[: len(noise.shares)]
+    heights = np.maximum(noise.shares, 1e-200) * np.sqrt(precisions)
 
     def work(rows: range) -> Array:
-        data = (pattern.starts, pattern.others, residuals, noise.rows, noise.cols)
-        return draw_classes(*data, (rows.start, rows.stop), heights, 1 / VARIANCES, key, cells)
+        data = (pattern.starts, pattern.others, residuals, noise.rows, noise.cols, noise.least)
+        return draw_classes(*data, (rows.start, rows.stop), heights, precisions, key, cells)
 
-    noise.shares = rng.dirichlet(PRIOR_COUNTS + sum(threads.map(work, pattern.blocks)))
+    counts = sum(threads.map(work, pattern.blocks))
+    noise.shares = rng.dirichlet(PRIOR_COUNTS[: len(heights)] + counts)
 
 
 def evidence(squares: Array) -> float:

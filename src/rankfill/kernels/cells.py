@@ -42,6 +42,7 @@ def draw_classes(
     residuals: Array,
     row_weights: Array,
     column_weights: Array,
+    least: float,
     span: tuple[int, int],
     heights: Array,
     precisions: Array,
@@ -60,7 +61,7 @@ def draw_classes(
     for row in range(span[0], span[1]):
         for cell in range(starts[row], starts[row + 1]):
             weight = row_weights[row] * column_weights[index(others[index(cell)])]
-            half = 0.5 * weight * np.float64(residuals[index(cell)]) ** 2
+            half = 0.5 * weight * (np.float64(residuals[index(cell)]) ** 2 + least)
             u = uniform(key, cell)
             # Most cells are settled by bounds, here exp(−x) ≥ (1 − x/4)⁴, without an exponential.
             first_at_least = heights[0] * max(0.0, 1 - half / 4) ** 4

@@ -22,6 +22,7 @@ from numpy.typing import DTypeLike
 from rankfill.arrays import Array
 from rankfill.kernels import simd
 from rankfill.kernels.compile import helper, kernel
+from rankfill.kernels.lanes import back_substitute, eliminate, entries, factor, row_start, subtract_forward
 from rankfill.kernels.simd import lanes, load, splat, store
 
 _BUFFER_BYTES = 20_000
@@ -115,6 +116,8 @@ def solve_rows(
     cell_weights: Array | None = None,
     normals: Array | None = None,
     relax: float = 0.0,
+    coupling: Array | None = None,
+    segments: Array | None = None,
 ) -> None:
     """Solve for the `chosen` rows, into those rows of the (rows, size) array `out`.
 
@@ -122,20 +125,29 @@ def solve_rows(
     `precision`, `mean` and `normals` are (len(chosen), size), or (1, size) for all rows alike;
     `row_weights` is (rows,). With `normals` the answer is a draw. `relax` in (−1, 0] makes it
     Adler's over-relaxed one, which keeps that share of the old distance from the mean.
+
+    `segments` (count, 2) lists runs of the chosen rows, as first and stop, to be solved as one
+    system each and in place of the rest. `coupling` (len(chosen), size) is then the diagonal block
+    of precision between each row and the next.
     """
     size, dtype = out.shape[1], out.dtype
     nothing, zeros = np.empty(0, dtype), np.zeros((1, size), dtype)
     width = packed.shape[1]
     buffered = max(32, _BUFFER_BYTES // (width * dtype.itemsize))
     scratch = simd.aligned_zeros((buffered + width, width), dtype)
+    if segments is None:
+        segments = np.arange(len(chosen))[:, None] + np.arange(2)
+    longest = 1 if coupling is None else int(np.diff(segments).max())
     _solve_rows(
         pattern.starts,
         pattern.others,
         values,
         packed,
-        (chosen.start, chosen.step, len(chosen)),
+        (chosen.start, chosen.step),
+        segments,
         precision,
         zeros if mean is None else mean,
+        zeros if coupling is None else coupling,
         nothing if row_weights is None else row_weights,
         nothing if cell_weights is None else cell_weights,
         zeros if normals is None else normals,
@@ -143,7 +155,7 @@ def solve_rows(
         out,
         scratch[:buffered],
         scratch[buffered:],
-        simd.aligned_zeros(((size + 4) * (size + 5) // 2, simd.padded(1, dtype)), dtype).ravel(),
+        simd.aligned_empty((longest + 2, entries(size) * simd.padded(1, dtype)), dtype),
         float(np.finfo(dtype).eps),
     )
 
@@ -168,50 +180,37 @@ def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
 
 
 @helper
-def _factor(system: Array, size: int, epsilon: float) -> None:
-    """Cholesky of packed lower triangles, one per lane, with 1/L_kk left on the diagonal.
-
-    Row `size` holds b and comes out as L⁻¹b. Three spare rows let the loop take four at a time.
-    """
-    step = lanes(system)
-    for col in range(size):
-        own = col * (col + 1) // 2 * step
-        diagonal = load(system, own + col * step)
-        # Rounding can cancel a pivot that only the prior keeps above zero.
-        floor = diagonal * splat(system, 4 * epsilon)
-        inverse = floor
-        for row in range(col, size + 1, 4):
-            first = row * (row + 1) // 2 * step
-            second = first + (row + 1) * step
-            third = second + (row + 2) * step
-            fourth = third + (row + 3) * step
-            end = col * step
-            a, b = load(system, first + end), load(system, second + end)
-            c, d = load(system, third + end), load(system, fourth + end)
-            for at in range(0, end, step):
-                shared = load(system, own + at)
-                a -= load(system, first + at) * shared
-                b -= load(system, second + at) * shared
-                c -= load(system, third + at) * shared
-                d -= load(system, fourth + at) * shared
-            if row == col:
-                inverse = splat(system, 1.0) / simd.sqrt(simd.maximum(a, floor))
-            store(system, first + end, inverse if row == col else a * inverse)
-            store(system, second + end, b * inverse)
-            store(system, third + end, c * inverse)
-            store(system, fourth + end, d * inverse)
-
-
-@helper
-def _back_substitute(system: Array, size: int) -> None:
-    step = lanes(system)
-    side = size * (size + 1) // 2 * step
-    for row in range(size - 1, -1, -1):
-        own = row * (row + 1) // 2 * step
-        solved = load(system, side + row * step) * load(system, own + row * step)
-        store(system, side + row * step, solved)
-        for at in range(0, row * step, step):
-            store(system, side + at, load(system, side + at) - load(system, own + at) * solved)
+def _sum_row(
+    first: int,
+    stop: int,
+    others: Array,
+    values: Array,
+    cell_weights: Array,
+    packed: Array,
+    size: int,
+    buffer: Array,
+    gram: Array,
+) -> None:
+    """gram = Σ w·(x, y − offset)(x, y − offset)ᵀ over the cells first:stop."""
+    width, step, last_cell = packed.shape[1], lanes(packed), len(others) - 1
+    # Unsigned positions spare every access Numba's test for negative ones.
+    index = np.uint64
+    for at in range(0, (size + 1) * width, step):
+        store(gram, at, splat(gram, 0.0))
+    for start in range(first, stop, len(buffer)):
+        taken = min(len(buffer), stop - start)
+        for slot in range(taken):
+            cell = index(start + slot)
+            other = others[cell]
+            ahead = others[index(min(start + slot + _PREFETCH_AHEAD, last_cell))] * width
+            root = packed[index(other), index(size + 1)]
+            if len(cell_weights):
+                root *= np.sqrt(cell_weights[cell])
+            for at in range(0, width, step):
+                simd.prefetch(packed, ahead + at)
+                store(buffer, slot * width + at, load(packed, other * width + at) * splat(packed, root))
+            buffer[index(slot), index(size)] = root * (values[cell] - packed[index(other), index(size)])
+        _add_products(gram, buffer, taken, size)
 
 
 @kernel
@@ -220,9 +219,11 @@ def _solve_rows(
     others: Array,
     values: Array,
     packed: Array,
-    chosen: tuple[int, int, int],
+    chosen: tuple[int, int],
+    segments: Array,
     precision: Array,
     mean: Array,
+    coupling: Array,
     row_weights: Array,
     cell_weights: Array,
     normals: Array,
@@ -230,66 +231,71 @@ def _solve_rows(
     out: Array,
     buffer: Array,
     gram: Array,
-    system: Array,
+    systems: Array,
     epsilon: float,
 ) -> None:
-    first_row, stride, count = chosen
-    size, width, step = out.shape[1], packed.shape[1], lanes(packed)
-    side = size * (size + 1) // 2 * step
-    last_cell = len(others) - 1
-    spread = np.sqrt((1 + relax) / (1 - relax))
-    # Unsigned positions spare every access Numba's test for negative ones.
-    index = np.uint64
-    for batch in range(0, count, step):
-        filled = min(step, count - batch)
+    first_row, stride = chosen
+    size, step, index, real = out.shape[1], lanes(packed), np.uint64, out.dtype.type
+    work, links = systems[-1], systems[-2]
+    side, spread = row_start(work, size), real(np.sqrt((1 + relax) / (1 - relax)))
+    for batch in range(0, len(segments), step):
+        filled, length = min(step, len(segments) - batch), 0
         for lane in range(filled):
-            place = batch + lane
-            row = first_row + stride * place
-            for at in range(0, (size + 1) * width, step):
-                store(gram, at, splat(gram, 0.0))
-            for start in range(starts[row], starts[row + 1], len(buffer)):
-                taken = min(len(buffer), starts[row + 1] - start)
-                for slot in range(taken):
-                    cell = index(start + slot)
-                    other = others[cell]
-                    ahead = others[index(min(start + slot + _PREFETCH_AHEAD, last_cell))] * width
-                    root = packed[index(other), index(size + 1)]
-                    if len(cell_weights):
-                        root *= np.sqrt(cell_weights[cell])
-                    for at in range(0, width, step):
-                        simd.prefetch(packed, ahead + at)
-                        scaled = load(packed, other * width + at) * splat(packed, root)
-                        store(buffer, slot * width + at, scaled)
-                    target = values[cell] - packed[index(other), index(size)]
-                    buffer[index(slot), index(size)] = root * target
-                _add_products(gram, buffer, taken, size)
-            weight = row_weights[row] if len(row_weights) else gram.dtype.type(1)
-            own_precision, own_mean = min(place, len(precision) - 1), min(place, len(mean) - 1)
-            at = lane
-            for line in range(size):
-                for col in range(line + 1):
-                    system[index(at)] = weight * gram[index(line), index(col)]
-                    at += step
-                prior = precision[index(own_precision), index(line)]
-                system[index(at - step)] += prior
-                pull = prior * mean[index(own_mean), index(line)]
-                system[index(side + line * step + lane)] = weight * gram[size, index(line)] + pull
-        _factor(system, size, epsilon)
-        for lane in range(filled):
-            own = index(min(batch + lane, len(normals) - 1))
-            for col in range(size):
-                system[index(side + col * step + lane)] += spread * normals[own, index(col)]
-        _back_substitute(system, size)
-        for lane in range(filled):
-            row = first_row + stride * (batch + lane)
-            for col in range(size):
-                solved = system[index(side + col * step + lane)]
-                if relax != 0:
-                    solved += relax * (out[index(row), index(col)] - solved)
-                out[index(row), index(col)] = solved
-        # Idle lanes and spare rows would otherwise drift into slow subnormal numbers.
-        for at in range(side + size * step, len(system), step):
-            store(system, at, splat(system, 0.0))
+            length = max(length, segments[batch + lane, 1] - segments[batch + lane, 0])
+        for turn in range(length):
+            system = systems[turn]
+            for at in range(0, row_start(work, size + 4), step):
+                if at >= side or filled < step or length > 1:
+                    store(system, at, splat(system, 0.0))
+            for lane in range(step):
+                place = segments[batch + lane, 0] + turn if lane < filled else 0
+                if lane >= filled or place >= segments[batch + lane, 1]:
+                    for line in range(size):  # An idle lane solves 1·x = 0.
+                        system[index(row_start(work, line) + line * step + lane)] = 1
+                        links[index(line * step + lane)] = 0
+                    continue
+                row = first_row + stride * place
+                _sum_row(starts[row], starts[row + 1], others, values, cell_weights, packed, size, buffer, gram)
+                weight = row_weights[row] if len(row_weights) else real(1)
+                own_precision, own_mean = min(place, len(precision) - 1), min(place, len(mean) - 1)
+                at = lane
+                for line in range(size):
+                    for col in range(line + 1):
+                        system[index(at)] = weight * gram[index(line), index(col)]
+                        at += step
+                    prior = precision[index(own_precision), index(line)]
+                    system[index(at - step)] += prior
+                    pull = prior * mean[index(own_mean), index(line)]
+                    system[index(side + line * step + lane)] = weight * gram[size, index(line)] + pull
+                    if turn:
+                        links[index(line * step + lane)] = coupling[index(place - 1), index(line)]
+            if turn:
+                eliminate(system, systems[turn - 1], size, links, work)
+            factor(system, size, epsilon)
+
+        for at in range(0, size * step, step):
+            store(links, at, splat(links, 0.0))
+        for turn in range(length - 1, -1, -1):
+            system = systems[turn]
+            if turn < length - 1:
+                subtract_forward(system, size, links)
+            for lane in range(filled):
+                own = index(min(segments[batch + lane, 0] + turn, len(normals) - 1))
+                for col in range(size):
+                    system[index(side + col * step + lane)] += spread * normals[own, index(col)]
+            back_substitute(system, size)
+            for lane in range(filled):
+                place = segments[batch + lane, 0] + turn
+                if place >= segments[batch + lane, 1]:
+                    continue
+                row = index(first_row + stride * place)
+                for col in range(size):
+                    solved = system[index(side + col * step + lane)]
+                    if turn:
+                        links[index(col * step + lane)] = solved * coupling[index(place - 1), index(col)]
+                    if relax != 0:
+                        solved += real(relax) * (out[row, index(col)] - solved)
+                    out[row, index(col)] = solved
 
 
 @kernel

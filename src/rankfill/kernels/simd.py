@@ -32,12 +32,18 @@ def padded(count: int, dtype: DTypeLike) -> int:
     return -(-count // per_line) * per_line
 
 
-def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+def aligned_empty(shape: tuple[int, int], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    raw = np.zeros(size + LINE_BYTES, np.uint8)
+    raw = np.empty(size + LINE_BYTES, np.uint8)
     start = -raw.__array_interface__["data"][0] % LINE_BYTES
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> Array:
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
 
 
 class _Vector(types.Type):  # type: ignore[misc]

@@ -82,5 +82,24 @@ class SortedColumns:
         few = (distinct >= 2) & (distinct <= MOST_LEVELS) & (self.counts >= 4 * distinct)
         return np.asarray(few & (once <= 1 + 0.02 * self.counts))
 
+    @property
+    def tied_share(self) -> float:
+        """The share of cells that hold their group's commonest value, among groups that vary."""
+        groups, _, repeats = self.runs
+        most, varied = np.zeros(len(self.counts), int), self.high > self.low
+        np.maximum.at(most, groups, repeats - 1)
+        return float(most[varied].sum() / max(self.counts[varied].sum(), 1))
+
+    @cached_property
+    def resolution(self) -> Array:
+        """(groups,) the step to which values were plainly rounded, or 0."""
+        groups, values, _ = self.runs
+        within = np.flatnonzero(np.diff(groups) == 0)
+        gaps, groups = values[within + 1] - values[within], groups[within]
+        least = np.full(len(self.counts), np.inf)
+        np.minimum.at(least, groups, gaps)
+        repeats = np.bincount(groups, gaps < 1.01 * least[groups], len(least))
+        return np.where((repeats >= 20) | self.discrete, least, 0)
+
 
 MOST_LEVELS = 24

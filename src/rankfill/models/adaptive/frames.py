@@ -13,7 +13,7 @@ _PLOT_POINTS = 48
 _FEWEST_TO_WARP = 30
 
 
-def linear_frame(columns: SortedColumns, noise: Array | None) -> Frame:
+def linear_frame(columns: SortedColumns, noise: Array | None, censored: Array) -> Frame:
     """Standardising that a few wild cells do not move. `noise` is (columns,), if known."""
     ends = columns.quantiles(np.array([0.05, 0.5, 0.95]))
     middle, reach = ends[:, 1], 3 * (ends[:, 2] - ends[:, 0])
@@ -23,10 +23,10 @@ def linear_frame(columns: SortedColumns, noise: Array | None) -> Frame:
     centre = np.where(columns.counts > 0, middle + means, (columns.low + columns.high) / 2)
     spreads = np.where(spreads > 0, spreads, (columns.high - columns.low) / 2)
     # One value says nothing of its column's spread, so its size has to do.
-    spreads = np.where(columns.counts == 1, np.abs(centre) + (centre == 0), spreads)
+    spreads = np.where((columns.counts == 1) | (censored & (spreads == 0)), np.abs(centre) + (centre == 0), spreads)
     centre, spreads = centre[columns.of_column], spreads[columns.of_column]
     if noise is not None:
-        spreads = np.maximum(spreads, np.append(noise, noise[0]))
+        spreads = np.maximum(spreads, np.append(noise, noise.max()))
     return Frame.linear(centre, spreads)
 
 

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
-from rankfill.data.observations import Observations
-from rankfill.data.units import shares_units
+from rankfill.cores import core_count
+from rankfill.data import memory
 from rankfill.errors import InputError
-from rankfill.estimates.factors import FactorPosterior
-from rankfill.gibbs import rank, tails
-from rankfill.gibbs.problem import Problem
-from rankfill.gibbs.sampler import FactorSampler
+from rankfill.gibbs import result
+from rankfill.gibbs.sampler import FactorSampler, working_bytes
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
-from rankfill.models.adaptive import frames, ranges, trial
-from rankfill.models.adaptive.columns import SortedColumns
+from rankfill.models.adaptive import blend, findings, ranges
+from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.base import Inference, Task
+from rankfill.threads import Threads
 from rankfill.tune import T
 
+_UNITS = ("auto", "shared", "columns")
 _ORDERS = {
     "auto": (None, None),
     "none": (False, False),
@@ -32,37 +33,87 @@ _ORDERS = {
 
 @dataclass(frozen=True)
 class Adaptive:
+    """The default: a factor model that learns its rank, shrinkage and noise, and what else helps.
+
+    Parameters
+    ----------
+    rank
+        The number of factors, beside the row and column offsets. Learned if left out.
+    units
+        "shared" if all cells are in one unit (ratings, pixels), "columns" if each column has its
+        own. "auto" decides from the values.
+    ordered
+        The axes along which neighbours are alike (time, wavelength, pixels): "none", "rows",
+        "columns" or "both". "auto" finds them.
+    bounds
+        "auto" keeps results inside the range, and on the levels, that a column plainly has. Also
+        None, a pair (low, high) with None for an open end, or a mapping from columns to pairs.
+    """
+
     rank: int | None = None
     units: Literal["auto", "shared", "columns"] = "auto"
     ordered: Literal["auto", "none", "rows", "columns", "both"] = "auto"
     bounds: ranges.Bounds = "auto"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "rank", check_rank(self.rank, least=0))
         object.__setattr__(self, "bounds", ranges.check_bounds(self.bounds))
+        for name, choices in (("units", _UNITS), ("ordered", tuple(_ORDERS))):
+            value = getattr(self, name)
+            if not isinstance(value, str) or value not in choices:
+                raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
     def infer(self, task: Task) -> Inference:
         cells, settings = task.observations, task.settings
+        check_task(task, "Adaptive", self.rank)
+        if any(wanted and arbitrary for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)):
+            raise InputError(
+                f"ordered={self.ordered!r} needs an order, and text labels have none. Label that "
+                "axis with numbers or dates."
+            )
+        ordered = tuple(False if arbitrary else wanted for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True))
         rng = np.random.default_rng([settings.seed, 1])
-        shared = self.units == "shared" or isinstance(task.noise, float) or (self.units == "auto" and task.noise is None and shares_units(cells))
-        columns = SortedColumns.of(cells, shared)
-        known = None if task.noise is None else np.broadcast_to(task.noise, cells.shape[1])
-        frame = frames.linear_frame(columns, known)
-        none = np.zeros(len(columns.counts))
-        scale = ranges.find_scale(self.bounds, cells, columns, none)
-        varied = cells.select(frame.span[cells.cols] > 0) if (frame.span == 0).any() else cells
-        problem = Problem(varied, frame, noise=None if known is None else known / frame.span[:-1], rank=self.rank, ordered=_ORDERS[self.ordered], heavy_tails=bool(T("dtails", 0)) or not columns.discrete[columns.counts > 0].mean() > 0.5)
-        warped = frames.warped_frame(columns, frame, none) if known is None and T("warp", 1) else None
-        if warped is not None:
-            split = trial.Split.of(problem, rng)
-            trials = [trial.run_trial(replace(problem, frame=f), split, rng) for f in (frame, warped)]
-            e = [trial.errors(t, problem, split, frame.span) for t in trials]
-            if T("log", 0): print("trial", (warped.curvature > 0).sum(), [(np.abs(x).mean(), (x**2).mean() ** 0.5) for x in e])
-            if np.abs(e[1]).mean() < np.abs(e[0]).mean() or T("warp", 1) == 2:
-                problem = replace(problem, frame=warped)
-        run = run_chains(FactorSampler(problem, watched_cells(varied, settings.seed)), settings)
-        draws = {name: each.reshape(-1, *each.shape[2:]) for name, each in run.draws.items()}
-        posterior = FactorPosterior(len(run.states), draws["rows"], draws["cols"], draws["row_noise"], draws["col_noise"], tails.tame(draws["shares"].mean(0) if "shares" in draws else None), problem.frame, scale, settings.seed, draws.get("field"))
-        posterior = ranges.with_calibrated_cuts(posterior, cells)
-        state = run.states[0]
-        noise = np.sqrt(draws["col_noise"].mean(0) * draws["row_noise"].mean()) * np.abs(problem.frame.slope[:-1])
-        return Inference(posterior, state.rank, float(np.sqrt(np.mean(noise**2))) if shared else noise, np.sqrt(rank.strengths(state, problem)[0]) if state.rank else np.zeros(0), trace=run.trace, diagnostics=run.diagnostics, findings={"units": "shared" if shared else "columns", "ordered": str([s.rho is not None for s in state.sides]), "x": f"field={state.field is not None} warp={not problem.frame.is_linear} tails={state.noise.shares is not None} exp={[s.exposure is not None for s in state.sides]} sweeps={state.sweeps} {state.dtype}"}, warnings=run.warnings)
+        with Threads(core_count(settings.workers)) as threads:
+            setup = choose_setup(task, self.units, {"rank": self.rank, "ordered": ordered}, rng, threads)
+            problem = setup.problem
+            scale = ranges.find_scale(self.bounds, cells, setup.columns, setup.censored_counts)
+            watched = watched_cells(problem.cells, settings.seed)
+            run = run_chains(FactorSampler(problem, watched, setup.scouted), settings)
+            state, weights = run.states[0], None
+            posterior = result.posterior_of(run, problem, scale, settings.seed)
+            posterior = ranges.with_calibrated_cuts(replace(posterior, censored=task.censored), cells)
+            if blend.is_eligible(problem) and T("blend", 1):
+                posterior, weights = blend.blended(posterior, problem, state, rng, threads)
+        variances = posterior.column_variances.mean(axis=0, dtype=np.float64)
+        noise = result.column_noise(posterior.row_variances, variances, posterior.tails[1], problem)
+        if setup.shared:
+            noise = float(np.sqrt(np.average(noise**2, weights=cells.column_counts)))
+        return Inference(
+            posterior,
+            rank=state.rank,
+            noise=noise if task.noise is None else task.noise,
+            spectrum=result.spectrum(state),
+            trace=run.trace,
+            diagnostics=run.diagnostics,
+            findings=findings.findings(setup, state, posterior, weights) | {"x": f"sweeps={state.sweeps} {state.dtype}"},
+            warnings=run.warnings + findings.warnings(task, setup, state, rng),
+        )
+
+
+def check_rank(rank: object, least: int) -> int | None:
+    if rank is None:
+        return None
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < least:
+        raise InputError(f"rank must be None or a whole number of at least {least}, not {rank!r}.")
+    return int(rank)
+
+
+def check_task(task: Task, name: str, rank: int | None) -> None:
+    """Refuse what a factor model cannot run, before anything large is made."""
+    height, width = task.observations.shape
+    if task.device != "cpu":
+        raise InputError(f'{name} runs on the CPU only. Leave device out, or use NuclearNorm.')
+    if rank is not None and rank > min(height, width):
+        raise InputError(f"rank={rank} is more than a {height:,} × {width:,} matrix can have. Give at most {min(height, width):,}.")
+    need = working_bytes(task.observations, 16 if rank is None else rank, task.settings.chains or 2)
+    memory.require(need, f"{name} on a {height:,} × {width:,} matrix", "Drop the empty rows and columns, or fit a part.")

@@ -54,7 +54,7 @@ def find_scale(
     """The scale of each column. One that a mapping leaves out is treated as by "auto"."""
     width = cells.shape[1]
     if bounds is None:
-        return Scale.between(np.full(width + 1, -np.inf), np.full(width + 1, np.inf))
+        return Scale.open(width)
     scale = _found(columns, censored_counts > 0)
     if bounds == "auto":
         return scale
@@ -124,10 +124,9 @@ def with_calibrated_cuts(posterior: FactorPosterior, cells: Observations) -> Fac
         return posterior
     sample = thinned(cells, _REPLICATES)
     sample = sample.select(scale.group[sample.cols] >= 0)
-    unbounded = Scale.between(np.full(len(scale.low), -np.inf), np.full(len(scale.low), np.inf))
     count = int(np.clip(_REPLICATES // max(sample.count, 1), 1, min(32, len(posterior.left))))
     picks = np.linspace(0, len(posterior.left) - 1, count).astype(np.int64)
-    plain = replace(posterior, scale=unbounded, correction=None)
+    plain = replace(posterior, scale=Scale.open(cells.shape[1]))
     replicates = plain.sample(sample.rows, sample.cols, "value", picks)
 
     group = scale.group.copy()

@@ -1,4 +1,4 @@
-"""A short run with some cells held out, for the choices that the sampler cannot make itself."""
+"""Short runs with some cells held out, for the choices that the sampler cannot make itself."""
 
 from __future__ import annotations
 
@@ -13,66 +13,99 @@ from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
 from rankfill.threads import Threads
 
-_MOST_CELLS = 200_000
-_MOST_SWEEPS = 60
-_MEASURED_SWEEPS = 16
+_MOST_CELLS = 40_000
+_MOST_SCOUTING = 44
+_FORGETTING_SWEEPS = 5
+_MEASURED_SWEEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    held_out: Array
     """Indices into a problem's cells."""
 
-    training: Array
-    held_out: Array
-
     @classmethod
-    def of(cls, problem: Problem, rng: np.random.Generator) -> Split:
-        """A tenth of the cells, at most 5,000, from a run of rows that keeps a trial short."""
-        cells = problem.cells
-        first = cells.rows[max(0, cells.count - _MOST_CELLS) // 2]
-        last = cells.rows[min(cells.count, (cells.count + _MOST_CELLS) // 2) - 1]
-        used = np.arange(cells.row_starts[first], cells.row_starts[last + 1])
-        held = rng.random(len(used)) < min(0.1, 5000 / len(used))
-        held &= ~np.isin(used, problem.censored)
-        return cls(used[~held], used[held])
+    def among(cls, candidates: Array, problem: Problem, rng: np.random.Generator) -> Split:
+        """An eighth of the candidates that are not censored, and at most 5,000."""
+        candidates = np.setdiff1d(candidates, problem.censored, assume_unique=True)
+        return cls(np.sort(rng.choice(candidates, min(len(candidates) // 8, 5000), replace=False)))
+
+    def training(self, problem: Problem) -> Problem:
+        kept = np.ones(problem.cells.count, bool)
+        kept[self.held_out] = False
+        return restricted(problem, kept)
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    problem: Problem
+    """Predictions on the model's scale."""
+
+    training: Problem
     state: State
     mean: Array
-    """(held-out cells,) predictions on the model's scale."""
+    """(held-out cells,)."""
     variance: Array
-    """Noise included."""
+    """(held-out cells,) noise included."""
+    monte_carlo_variance: float
+    matrix: Array
+    """(rows, columns) where the problem affords it."""
 
 
-def run_trial(problem: Problem, split: Split, rng: np.random.Generator) -> Trial:
-    cells, first = problem.cells.select(split.training), problem.cells.rows[split.training[0]]
-    rows, cols = problem.cells.rows[split.held_out], problem.cells.cols[split.held_out]
-    if len(split.training) + len(split.held_out) < problem.cells.count:
-        first = min(first, rows.min(initial=first))
-        shape = (int(max(cells.rows[-1], rows.max(initial=0)) - first) + 1, cells.shape[1])
-        cells, rows = replace(cells, shape=shape, rows=cells.rows - first), rows - first
-    censored = np.flatnonzero(np.isin(split.training, problem.censored))
-    part, threads = replace(problem, cells=cells, censored=censored), Threads()
+def restricted(problem: Problem, kept: Array) -> Problem:
+    """The problem with only the cells of the (cells,) mask."""
+    censored = np.zeros(problem.cells.count, bool)
+    censored[problem.censored] = True
+    return replace(problem, cells=problem.cells.select(kept), censored=np.flatnonzero(censored[kept]))
+
+
+def excerpt(problem: Problem) -> Problem:
+    """A block from the middle of a large problem, as square as it allows, that a trial can afford."""
+    cells = problem.cells
+    if cells.count <= _MOST_CELLS:
+        return problem
+    area = _MOST_CELLS / cells.density
+    width = int(min(cells.shape[1], max(area**0.5, area / cells.shape[0]) + 1))
+    height = int(min(cells.shape[0], area / width + 1))
+    top, left = (cells.shape[0] - height) // 2, (cells.shape[1] - width) // 2
+    inside = (cells.rows >= top) & (cells.rows < top + height) & (cells.cols >= left) & (cells.cols < left + width)
+    part = restricted(problem, inside)
+    moved = replace(part.cells, shape=(height, cells.shape[1]), rows=part.cells.rows - top)
+    return replace(part, cells=moved)
+
+
+def scout(problem: Problem, split: Split, rng: np.random.Generator, threads: Threads) -> Trial:
+    """A trial from scratch."""
+    part = split.training(problem)
     state = scouting.start(part)
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MOST_SCOUTING):
         sweep(state, part, rng, threads)
         if scouting.review(state, part, rng):
             break
-    draws, variance = np.empty((_MEASURED_SWEEPS, len(rows))), np.zeros(len(rows))
-    for index in range(-4, _MEASURED_SWEEPS):
+    return _measure(problem, part, split, state, rng, threads)
+
+
+def resume(
+    problem: Problem, split: Split, state: State, rng: np.random.Generator, threads: Threads
+) -> Trial:
+    """A trial from a state fitted to all the cells, which it uses up."""
+    part = split.training(problem)
+    scouting.transfer(state, part, rng)
+    return _measure(problem, part, split, state, rng, threads)
+
+
+def _measure(
+    problem: Problem, part: Problem, split: Split, state: State, rng: np.random.Generator, threads: Threads
+) -> Trial:
+    rows, cols = problem.cells.rows[split.held_out], problem.cells.cols[split.held_out]
+    draws, noise = np.empty((_MEASURED_SWEEPS, len(rows))), np.zeros(len(rows))
+    matrix = np.zeros(problem.shape if problem.affords_grid else (0, 0), np.float32)
+    for index in range(-_FORGETTING_SWEEPS, _MEASURED_SWEEPS):
         sweep(state, part, rng, threads)
         if index >= 0:
             draws[index] = state.signal(rows, cols)
-            variance += 1 / (state.noise.rows[rows] * state.noise.cols[cols] * _MEASURED_SWEEPS)
-    classes = tails.tame(state.noise.shares)
-    return Trial(part, state, draws.mean(0), draws.var(0) + variance * (classes[0] @ classes[1]))
-
-
-def errors(trial: Trial, problem: Problem, split: Split, unit: Array) -> Array:
-    """(held-out cells,) errors in the data's units, over each column's `unit`."""
-    cols = problem.cells.cols[split.held_out]
-    expected = trial.problem.frame.expected(trial.mean, np.sqrt(trial.variance), cols)
-    return np.asarray((expected - problem.cells.values[split.held_out]) / unit[cols])
+            noise += 1 / (state.noise.rows[rows] * state.noise.cols[cols] * _MEASURED_SWEEPS)
+            if matrix.size:
+                matrix += state.signal_matrix() / _MEASURED_SWEEPS
+    classes, spread = tails.tame(state.noise.shares), draws.var(axis=0, ddof=1)
+    error = float(spread.sum()) / max(len(rows), 1) / _MEASURED_SWEEPS
+    return Trial(part, state, draws.mean(axis=0), spread + noise * (classes[0] @ classes[1]), error, matrix)

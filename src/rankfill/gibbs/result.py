@@ -1,0 +1,42 @@
+"""From the chains' stored draws to a posterior, and the numbers that summarise it."""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.estimates.factors import FactorPosterior
+from rankfill.estimates.scale import Scale
+from rankfill.gibbs import tails
+from rankfill.gibbs.problem import Problem
+from rankfill.gibbs.state import State
+from rankfill.linalg.factors import singular_basis
+from rankfill.mcmc.sampler import Run
+
+
+def posterior_of(run: Run[State], problem: Problem, scale: Scale, seed: int) -> FactorPosterior:
+    draws = {name: each.reshape(each.shape[0] * each.shape[1], *each.shape[2:]) for name, each in run.draws.items()}
+    return FactorPosterior(
+        chains=len(run.states),
+        left=draws["rows"],
+        right=draws["cols"],
+        row_variances=draws["row_variances"],
+        column_variances=draws["column_variances"],
+        tails=tails.tame(draws["shares"].mean(axis=0) if "shares" in draws else None),
+        frame=problem.frame,
+        scale=scale,
+        seed=seed % 2**62,
+        field=draws.get("field"),
+    )
+
+
+def column_noise(row_variances: Array, column_variances: Array, shares: Array | None, problem: Problem) -> Array:
+    """(columns,) standard deviations in the data's units, wild cells left out."""
+    classes = tails.tame(shares)
+    variances = column_variances * row_variances.mean(dtype=np.float64) * (classes[0] @ classes[1])
+    return np.asarray(np.sqrt(variances) * np.abs(problem.frame.slope[:-1]))
+
+
+def spectrum(state: State) -> Array:
+    """(rank,) singular values of one draw's product of factors."""
+    if state.rank == 0:
+        return np.zeros(0)
+    return singular_basis(state.rows.factors[:, 1:], state.cols.factors[:, 1:])[1]
