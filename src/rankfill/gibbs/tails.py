@@ -59,6 +59,5 @@ def evidence(squares: Array) -> float:
 
 def tame(shares: Array | None) -> Array:
     """(2, classes) the variances and chances that predictions use."""
-    if shares is None:
-        return np.ones((2, 1))
-    return np.stack([VARIANCES[:TAME_CLASSES], shares[:TAME_CLASSES] / shares[:TAME_CLASSES].sum()])
+    kept = np.ones(1) if shares is None else shares[:TAME_CLASSES]
+    return np.stack([VARIANCES[: len(kept)], kept / kept.sum()])
