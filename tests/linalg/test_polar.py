@@ -5,19 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankfill.linalg.devices import Device, Processor
-from rankfill.linalg.polar import newton_schulz_schedule, singular_values
+from rankfill.linalg.polar import polar_schedule, singular_values
 
 
 def through(schedule, values):
-    for linear, cubic in schedule:
-        values = linear * values + cubic * values**3
+    for a, b, c in schedule:
+        values = values * (a + b * values**2) / (1 + c * values**2)
     return values
 
 
-@given(st.floats(-7, -0.3), st.floats(-6, -1))
-def test_schedule_takes_its_range_to_one_and_fades_below(log_lowest, log_tolerance):
+@given(st.floats(-7, -0.3), st.floats(-6, -1), st.booleans())
+def test_schedule_takes_its_range_to_one_and_fades_below(log_lowest, log_tolerance, halley):
     lowest, tolerance = 10**log_lowest, 10**log_tolerance
-    schedule = newton_schulz_schedule(lowest, tolerance)
+    schedule = polar_schedule(lowest, tolerance, halley=halley)
     inside = through(schedule, np.geomspace(lowest, 1, 2000))
     assert np.abs(inside - 1).max() <= tolerance * (1 + 1e-6)
     below = through(schedule, np.linspace(0, lowest, 50))
@@ -31,7 +31,10 @@ def test_force_applies_the_schedule_to_the_singular_values(device, columns, extr
     rng = np.random.default_rng(seed)
     stack = rng.standard_normal((2, columns + extra, columns))
     stack[1] += 5 * rng.standard_normal(columns)
-    schedule, headroom = newton_schulz_schedule(0.004, 0.01), np.array([1.01, 3.0])
+    schedule, headroom = (
+        polar_schedule(0.004, 0.01, halley=device.halley_rows > 0),
+        np.array([1.01, 3.0]),
+    )
     u, s, vt = np.linalg.svd(stack, full_matrices=False)
     bounds = headroom * np.sum(s**4, axis=1) ** 0.25
     expected = (u * through(schedule, s / bounds[:, None])[:, None]) @ vt
@@ -43,7 +46,7 @@ def test_force_applies_the_schedule_to_the_singular_values(device, columns, extr
 def test_a_long_schedule_reaches_the_polar_factor(shape):
     stack = np.random.default_rng(0).standard_normal((1, *shape)) + 30
     u, _, vt = np.linalg.svd(stack, full_matrices=False)
-    polar = Processor().polar(stack, newton_schulz_schedule(1e-6, 1e-6), np.array([1.01]))
+    polar = Processor().polar(stack, polar_schedule(1e-6, 1e-6, halley=True), np.array([1.01]))
     np.testing.assert_allclose(polar, u @ vt, atol=1e-3)
 
 

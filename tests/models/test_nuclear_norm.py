@@ -63,7 +63,7 @@ def test_a_firm_noise_prior_holds_the_noise_without_a_warning():
 
 
 @short_chains
-@pytest.mark.parametrize(("sampler", "goal"), [("hmc", 0.75), ("proximal", 0.574), ("svd", 0.574)])
+@pytest.mark.parametrize(("sampler", "goal"), [("hmc", 0.87), ("proximal", 0.574), ("svd", 0.574)])
 def test_warm_up_reaches_the_acceptance_rate(sampler, goal):
     model = rf.NuclearNorm(sampler=sampler)
     fit = rf.fit(low_rank((12, 12), 0.8, 0.5)[1], model=model, noise=0.5, warmup=600, draws=600)

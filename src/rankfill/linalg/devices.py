@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Device:
     """Any library of the array API standard whose arrays live in main memory."""
 
     library: str
+    halley_rows: ClassVar[int] = 0
+    """`polar` takes Halley steps up to this many rows."""
 
     @property
     def xp(self) -> Any:
@@ -60,6 +62,8 @@ class Processor(Device):
     """NumPy, with the compiled polar force."""
 
     library: str = "numpy"
+    # A float32 Gram matrix summed over more rows may be too rough to invert.
+    halley_rows: ClassVar[int] = 2000
     xp = np
 
     def put(self, array: Array) -> Array:
@@ -100,7 +104,7 @@ class Torch(Device):
         early = max(1, len(schedule) - _HALF_PRECISION_STEPS)
         work = newton_schulz(self.xp, stack, schedule[:early], headroom).half()
         work = torch.nn.functional.pad(work, (0, -columns % 8, 0, -rows % 8))
-        for linear, cubic in schedule[early:].tolist():
+        for linear, cubic in schedule[early:, :2].tolist():
             work = torch.baddbmm(work, work, work.mT @ work, beta=linear, alpha=cubic)
         return work[:, :rows, :columns]
 

@@ -11,7 +11,7 @@ def _gain(iteration: int) -> float:
     return float((iteration + 1.0) ** -0.6)
 
 
-def robbins_monro(step: Array, acceptance: Array, target: float, iteration: int) -> Array:
+def robbins_monro(step: Array, acceptance: Array, target: float | Array, iteration: int) -> Array:
     """The next step size on the way to a mean acceptance probability of `target`, elementwise."""
     adapted: Array = step * np.exp((acceptance - target) * _gain(iteration))
     return adapted

@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo under a nuclear-norm prior, for a stack of matrices on any device.
 
 Leapfrog is reversible and keeps volume under any force that depends on the position alone, so the
-chain is exact as long as the accept step uses the true energy. The force here is a Newton-Schulz
+chain is exact as long as the accept step uses the true energy. The force here is an approximate
 polar factor that fades out on singular values smaller than a few steps' length. That is cheaper
 than the true gradient and also accepted more often, since a step cannot resolve the kink at zero.
 
@@ -19,11 +19,13 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.linalg.devices import Device
-from rankfill.linalg.polar import LEAST_HEADROOM, newton_schulz_schedule
+from rankfill.linalg.polar import LEAST_HEADROOM, polar_schedule
 from rankfill.mcmc.adaptation import robbins_monro, running_mean
 from rankfill.mcmc.target import Target, metropolis
 
-ACCEPTANCE = 0.75
+# A few long steps cost little beside the exact energy, so it pays to reject less often then.
+_ACCEPTANCE = (0.76, 0.92)
+_LONG_STEP = 0.5
 # Angles are in radians of the Gaussian's orbit, on which a quarter turn gives an independent draw.
 _PATH = 1.8
 _JITTER = 0.1
@@ -143,7 +145,8 @@ class Hamiltonian:
         self, state: HamiltonianState, target: Target, acceptance: Array, iteration: int
     ) -> HamiltonianState:
         tuning, (_, rows, columns) = state.tuning, state.matrix.shape
-        step = robbins_monro(tuning.step, acceptance, ACCEPTANCE, iteration)
+        goal = np.interp(tuning.step, (0, _LONG_STEP), _ACCEPTANCE)
+        step = robbins_monro(tuning.step, acceptance, goal, iteration)
         pressure = tuning.pressure
         if target.mask is not None:
             holes = np.maximum(1, rows * columns - target.counts)
@@ -174,7 +177,8 @@ class Hamiltonian:
         # One schedule serves the stack; headroom moves its fade to where each matrix wants it.
         lowest = float(tuning.fade.min())
         tolerance = float(np.clip(_RIPPLE * np.median(tuning.step) ** 2, 1e-6, 0.02))
-        schedule = newton_schulz_schedule(lowest / LEAST_HEADROOM, tolerance)
+        halley = matrix.shape[1] <= self.device.halley_rows
+        schedule = polar_schedule(lowest / LEAST_HEADROOM, tolerance, halley=halley)
         headroom = self.device.put(tuning.fade * (LEAST_HEADROOM / lowest))
         polar = self.device.polar(matrix, schedule, headroom)
         return HamiltonianState(matrix, singular, misfit, polar, schedule, headroom, tuning)
