@@ -57,7 +57,7 @@ class Spelling:
     )
     """The decimal mark, a point or a comma. Found if left out."""
     encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
-    """Such as cp1251. UTF-8, UTF-16 and Windows-1252 are found."""
+    """Such as cp1251. Unicode, Windows-1252 and East Asian ones are found."""
     sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
     """The worksheet, by name or number. The first with a table if left out."""
 
@@ -69,9 +69,7 @@ class Spelling:
             if len(separator.encode()) != 1 or separator in '"\r\n.':
                 raise InputError(f'--separator takes one character or "tab", not {separator!r}.')
         try:
-            given["encoding"] = self.encoding and codecs.lookup(self.encoding).name.removesuffix(
-                "-sig"
-            )
+            given["encoding"] = self.encoding and codecs.lookup(self.encoding).name
         except LookupError:
             raise InputError(
                 f"--encoding {self.encoding} is unknown. Try one like cp1251."

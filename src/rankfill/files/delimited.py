@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import numpy as np
 import polars as pl
 
@@ -20,9 +20,12 @@ from rankfill.files.formulas import defused
 from rankfill.files.grid import Grid
 from rankfill.files.options import ReadOptions
 
-# A table has too little prose to tell code pages apart: given them all, the detector takes "São"
-# for Chinese. Text in another code page still comes back byte for byte in a text output.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+# A table has too little prose to tell one-byte code pages apart: given them all, the detector takes
+# "Größe" for Icelandic. Text in another one still comes back byte for byte in a text output.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp932", "gb18030", "cp949"),
+]
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _SAMPLE_CHARACTERS = 2**14
 
@@ -32,7 +35,7 @@ class Dialect:
     """How a text file is spelled."""
 
     separator: str = ","
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"
     byte_order_mark: bytes = b""
     newline: str = "\n"
     decimal: str = "."
@@ -69,7 +72,7 @@ class Delimited(Grid):
         limits.check(path, self.shape[0] * self.shape[1], limits.TABLE_CELLS, "cells", 30)
         self.facts = {
             "separator": _SEPARATORS.get(self.separator, self.separator),
-            "encoding": codecs.lookup(encoding).name,
+            "encoding": encoding,
         }
         self.parse(options.missing)
 
@@ -128,12 +131,15 @@ class Delimited(Grid):
         return row + 1 + int(self._lines[:row].str.count_matches("\n", literal=True).sum())
 
     def edited(
-        self, rows: Array, cols: Array, fills: pl.Series, separator: str, defuse: bool
+        self, span: Array, rows: Array, cols: Array, fills: pl.Series, separator: str, defuse: bool
     ) -> Iterator[tuple[str, int]]:
-        """Runs of lines with `fills` at the cells, which are in row order; and formulas defused."""
+        """The lines of `span`, in runs, each with the number of formulas defused in it.
+
+        `fills` go to the cells `rows`, `cols`, which are in row order.
+        """
         width = self.shape[1]
         fills = quoted(fills, separator)
-        for chunk in self.chunks(np.arange(self.shape[0])):
+        for chunk in self.chunks(span):
             first, stop = np.searchsorted(rows, [chunk[0], chunk[-1] + 1])
             if separator == self.separator:
                 fields = self._fields(chunk)
@@ -175,25 +181,28 @@ def write_text(path: Path, pieces: Iterable[str], dialect: Dialect) -> None:
 def _decoded(path: Path, encoding: str | None) -> tuple[str, str, bytes]:
     """The text, a codec that writes no byte-order mark of its own, and the file's mark."""
     raw = path.read_bytes()
-    match = charset_normalizer.from_bytes(
-        raw,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=np.inf,
-        preemptive_behaviour=False,
-        enable_fallback=False,
-    ).best()
-    text = "" if match is None else str(match)
-    if match is None or text.count("\0", 0, 1000) > 10 or re.match("[^\t-\r]?[\1-\b\x8b]", text):
+    if not raw:
+        raise InputError(f"{path.name} is empty.")
+    name = (
+        encoding
+        or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    )
+    codec = codecs.lookup(name or "utf-8").name.removesuffix("-sig").replace("ascii", "utf-8")
+    if codec == "utf-16":
+        codec += "-be" if raw.startswith(codecs.BOM_UTF16_BE) else "-le"
+    try:
+        text = raw.decode(codec) if name else None
+    except UnicodeDecodeError:
+        text = None
+    if text is None:
         raise InputError(
             f"{path.name} is not {encoding or 'plain'} text. Unpack it if it is compressed, give "
             "it the suffix of its format, or name its encoding with --encoding."
         )
-    if not text or text.isspace():
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    if not (text := text.removeprefix(mark)) or text.isspace():
         raise InputError(f"{path.name} is empty.")
-    codec = match.encoding
-    if codec == "utf_16":
-        codec = "utf_16_be" if raw.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
-    return text, codec, "\ufeff".encode(codec) if match.bom else b""
+    return text, codec, mark.encode(codec)
 
 
 def _sniffed(text: str, long: bool) -> str:

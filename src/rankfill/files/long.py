@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ from rankfill.files.options import ReadOptions
 from rankfill.files.pairs import absent_pairs, adds_pairs
 from rankfill.files.table import Edits, Table, as_labels
 
-_SORTS_AS_TEXT = r"^[0-9]{4}(?:-[0-9]{2}(?:-[0-9]{2}(?:[ T][0-9:.]+Z?)?)?|[- ]?Q[1-4]|-?W[0-9]{2})$"
+_SORTS_AS_TEXT = (
+    r"^[0-9]{4}(?:[-/][0-9]{2}(?:[-/][0-9]{2}(?:[ T][0-9:.]+Z?)?)?|[- ]?Q[1-4]|-?W[0-9]{2})$"
+)
 
 
 def leading_columns(table: Table, options: ReadOptions, roles: tuple[str, ...]) -> list[int]:
@@ -29,13 +32,39 @@ def leading_columns(table: Table, options: ReadOptions, roles: tuple[str, ...]) 
         if table.has_header and table.names[0] in ("", "Unnamed: 0"):
             skipped.add(0)  # The line numbers that pandas and R write.
         used = (at for at, content in enumerate(table.contents) if content != "empty")
-        columns = [at for at in used if at not in skipped][: len(roles)]
+        columns = _by_name(table, [at for at in used if at not in skipped], len(roles))
     if len(set(columns)) != len(roles) or len(columns) != len(roles):
         raise InputError(
             f"{table.path.name} needs a column for each of: {', '.join(roles)}. Name them in that "
             f"order with --columns, or check the separator (--separator)."
         )
     return columns
+
+
+def _by_name(table: Table, columns: list[int], count: int) -> list[int]:
+    """The first `count` columns, but for names that say what a column is, as MovieLens's do."""
+
+    def named(pattern: str) -> list[int]:
+        return [at for at in columns if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
+
+    rows, cols = named(r"(user|row)[ _]?(id)?")[:1], named(r"(item|movie|col|column)[ _]?(id)?")[:1]
+    values = named(r"rating|value|val|score")[:1] if count == 3 else []
+    others = [at for at in columns if at not in rows + cols + values]
+    if rows and cols:
+        others.sort(key=lambda at: at in named(r"timestamp|time|date"))
+    spare = iter(others)
+    picks = [own[0] if own else next(spare, None) for own in (rows, cols, values)[:count]]
+    return [at for at in picks if at is not None]
+
+
+def _warn_of_twins(labels: pl.Series, title: str, warnings: list[str]) -> None:
+    plain = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if (twins := plain.is_duplicated()).any():
+        first, second = labels.filter(plain == plain.filter(twins)[0])[:2]
+        warnings.append(
+            f"{title} has both {first!r} and {second!r}, which count as different labels. If they "
+            "are one, spell them alike."
+        )
 
 
 class _Axis:
@@ -50,6 +79,8 @@ class _Axis:
         labels = as_labels(distinct)
         if labels.n_unique() < len(labels):  # Parquet labels that differ by spaces alone.
             labels = distinct.cast(pl.String)
+        if labels.dtype == pl.String:
+            _warn_of_twins(labels, table.title(column), table.warnings)
         self.ordered = distinct.dtype.is_numeric() or distinct.dtype.is_temporal()
         if not self.ordered:
             numbers = labels.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -17,8 +17,8 @@ def settle_marks(
     stated: str | None,
     separator: str | None,
     quote: Callable[[int, int], str],
-) -> str:
-    """The file's decimal mark. Cells whose mark proves to part thousands are mended in `values`.
+) -> Array:
+    """(columns,) whether the decimal mark is a comma. Thousands are mended in `values`.
 
     A column's own numbers decide, then those of the other columns, then the separator. `quote`
     names a cell and its text.
@@ -65,9 +65,9 @@ def settle_marks(
                     f"{first(kind, unclear)}, whose mark could start decimals or part thousands. "
                     f"{_MEND}"
                 )
-    by_comma = comma | (~point & (mark == ","))
+    by_comma: Array = comma | (~point & (mark == ","))
     grouping = np.where(by_comma, POINT_OR_GROUP, COMMA_OR_GROUP).astype(np.uint8)
     if (present & (1 << grouping)).any():
         thousands = kinds == grouping
         values[thousands] = np.rint(1000 * values[thousands])
-    return mark
+    return by_comma

@@ -73,12 +73,25 @@ def read_market(path: Path, options: ReadOptions) -> Document:
         raise
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path.name} cannot be read as Matrix Market: {error}") from error
-    with path.open(errors="replace") as file:
-        remarks = []
-        while (line := file.readline()).startswith("%"):
-            remarks.append(line[1:].rstrip())
     kind = DenseDocument if isinstance(matrix, np.ndarray) else SparseDocument
-    return kind(path, matrix, options, "\n".join(remarks[1:]))
+    return kind(path, matrix, options, _comment(path, field))
+
+
+def _comment(path: Path, field: str) -> str:
+    """The file's comment. On the way, a check that SciPy leaves out: it reads "1,5" as 1."""
+    allowed = b"0123456789+- \t\r\n" + (b"" if field == "integer" else b".eEnaNAifIFty")
+    remarks = []
+    with path.open("rb") as file:
+        while (line := file.readline()).lstrip().startswith(b"%") or line.isspace():
+            remarks.append(line.strip()[1:].decode(errors="replace"))
+        while block := file.read(2**24) + file.readline():
+            if stray := block.translate(None, allowed)[:1]:
+                entry = next(text for text in block.splitlines() if stray in text)
+                raise InputError(
+                    f"{path.name} has the entry {entry[:60].decode(errors='replace')!r}, which is "
+                    f"not written as {field} numbers are. Correct it."
+                )
+    return "\n".join(remarks[1:])
 
 
 def _from_one(path: Path, shape: tuple[int, ...]) -> tuple[Array | None, Array | None]:

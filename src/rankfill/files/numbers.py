@@ -148,7 +148,6 @@ def _rounded(values: Array, decimals: Array) -> Array:
     return np.where((decimals <= 22) & (np.abs(scaled) < 2**52), np.rint(scaled) / scale, values)
 
 
-def as_text(values: Array, mark: str) -> pl.Series:
+def as_text(values: Array) -> pl.Series:
     """The shortest text that reads back as each value; null for NaN."""
-    text = pl.Series(values + 0.0, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
-    return text if mark == "." else text.str.replace(".", mark, literal=True)
+    return pl.Series(values + 0.0, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")

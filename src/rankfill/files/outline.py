@@ -22,6 +22,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _NOTE = re.compile(r"[*#©†]|```|(sources?|notes?|quelle)\b|\w[\w ]*: ", re.IGNORECASE)
+_DASHES = {"", "-", "--", "---", "–", "—"}
 _UNITS = re.compile(r"[(\[].*[)\]]|(units?|einheit(en)?|unités?|unidad(es)?)", re.IGNORECASE)
 
 
@@ -168,6 +169,9 @@ class _Finder:
             return False
         if self.labels.any() and not self.grid.kinds[row, self.labels].any():
             return True
+        if set(self.grid.row_text(row)) <= _DASHES:  # "No unit", unless dashes mark holes below.
+            below = self.grid.text(self.used[self.used > row][:_TOP])
+            return not below.str.strip_chars().is_in(_DASHES - {""}).any()
         texts = self._texts(row)
         return words > 0 and (
             any(map(_UNITS.fullmatch, texts))

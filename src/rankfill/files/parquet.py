@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,16 @@ from rankfill.files import limits, numbers
 from rankfill.files.formats import family
 from rankfill.files.options import ReadOptions
 from rankfill.files.table import STRAY_MEND, Edits, Table
+
+
+@contextmanager
+def parquet_errors(path: Path) -> Iterator[None]:
+    """Columns are decoded as they are asked for, so damage can show at any step of reading."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path.name} cannot be read as Parquet: {cause}") from error
 
 
 class ParquetTable(Table):
@@ -34,7 +45,7 @@ class ParquetTable(Table):
         self._metadata.pop("ARROW:schema", None)
         index = json.loads(self._metadata.get("pandas", "{}")).get("index_columns", ())
         self.contents = [
-            "identifier" if name in index else _content(dtype) for name, dtype in schema.items()
+            "index" if name in index else _content(dtype) for name, dtype in schema.items()
         ]
         self._numbers: dict[int, pl.Series] = {}
 

@@ -13,7 +13,7 @@ from rankfill.files.long import LongDocument
 from rankfill.files.matrices import holds_bare_matrix, read_market, read_numpy
 from rankfill.files.options import ReadOptions
 from rankfill.files.outline import find_outline
-from rankfill.files.parquet import ParquetTable
+from rankfill.files.parquet import ParquetTable, parquet_errors
 from rankfill.files.sheets import SheetTable
 from rankfill.files.wide import WideDocument
 from rankfill.files.workbook import Worksheet
@@ -27,7 +27,8 @@ def read_document(path: Path, options: ReadOptions) -> Document:
         return (read_numpy if family(path) == "numpy" else read_market)(path, options)
     kind = LongDocument if options.long else WideDocument
     if family(path) == "parquet":
-        return kind(ParquetTable(path, options), options)
+        with parquet_errors(path):
+            return kind(ParquetTable(path, options), options)
     grid = read_grid(path, options)
     return kind(SheetTable(grid, find_outline(grid, options), options), options)
 

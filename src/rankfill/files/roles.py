@@ -43,7 +43,7 @@ def choose_columns(table: Table, options: ReadOptions) -> tuple[list[int], dict[
     left |= dict.fromkeys(table.find(options.exclude, "--exclude"), "excluded")
     modelled = [column for column in range(len(table.names)) if column not in left]
     if not modelled:
-        reasons = ", ".join(f"{table.title(at)} ({why})" for at, why in list(left.items())[:6])
+        reasons = ", ".join(f"{table.title(at)} ({why})" for at, why in sorted(left.items())[:6])
         raise InputError(
             f"{table.path.name} has no column to model: {reasons}. Name some with --include."
         )

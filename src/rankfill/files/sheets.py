@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,7 @@ class SheetTable(Table):
         self.mark: str = options.decimal or "."
         self._affixes: dict[int, tuple[str, str]] = {}
         self._decimals = np.zeros(grid.shape[1], np.int64)
+        self._by_comma = np.zeros(grid.shape[1], bool)
         self._read: dict[int, Array] = {}
         self._kinds = self._of_body(grid.kinds)
         self.names = self._read_names(outline.header)
@@ -140,13 +142,14 @@ class SheetTable(Table):
             row, at = divmod(int(stray.argmax()), len(columns))
             raise self._stray_word(row, columns[at])
         values = self._of_body(self.grid.values).take(columns, axis=1)
-        self.mark = settle_marks(
+        self._by_comma[list(columns)] = by_comma = settle_marks(
             values,
             kinds,
             self.options.decimal,
             self.grid.separator,
             lambda row, at: self._quote(row, columns[at]),
         )
+        self.mark = "," if by_comma.mean() > 0.5 else "."
         if self.grid.separator is not None:
             self.facts["decimal mark"] = "point" if self.mark == "." else "comma"
         values = numbers.blank_out(values, self.options.missing)
@@ -168,7 +171,7 @@ class SheetTable(Table):
         mend = STRAY_MEND
         if word.startswith((">", "≥")):
             mend = f"Only values below a limit, such as <0.05, can be modelled. {mend}"
-        if row == 0 or np.count_nonzero(self._kinds[row] == TEXT) > len(self.names) / 2:
+        if (self._kinds[row] < NUMBER).all() or (row == 0 and not self.has_header):
             mend += f" If that line is the header, give --header {self.grid.line(self.body[row])}."
         return InputError(f"{self._quote(row, column)} in a column of numbers. {mend}")
 
@@ -245,22 +248,28 @@ class SheetTable(Table):
     def _pieces(
         self, grid: Delimited, edits: Edits, dialect: Dialect, defuse: bool
     ) -> Iterator[str]:
-        fills = numbers.as_text(edits.values, self.mark)
+        fills = numbers.as_text(edits.values)
+        if self._by_comma.any():
+            with_comma = fills.str.replace(".", ",", literal=True)
+            fills = with_comma.zip_with(pl.Series(self._by_comma[edits.cols]), fills)
         if self._affixes:
             ends = [self._affixes.get(column, ("", "")) for column in range(grid.shape[1])]
             before, after = (pl.Series(side).gather(edits.cols) for side in zip(*ends, strict=True))
             fills = before + fills + after
+        cells = (self.body[edits.rows], edits.cols, fills)
+        above, footer = np.split(np.arange(grid.shape[0]), [self.body[-1] + 1])
+        added = pl.LazyFrame({str(column): new for column, new in edits.added.items()}).select(
+            pl.col(str(at)) if at in edits.added else pl.lit(None, pl.String).alias(str(at))
+            for at in range(grid.lengths[self.body[0]] if edits.added else 0)
+        )
         formulas = 0
-        rows = self.body[edits.rows]
-        for piece, count in grid.edited(rows, edits.cols, fills, dialect.separator, defuse):
+        for piece, count in chain(
+            grid.edited(above, *cells, dialect.separator, defuse),
+            csv_pieces(added, dialect, defuse) if edits.added else (),
+            grid.edited(footer, *cells, dialect.separator, defuse),
+        ):
             formulas += count
             yield piece
-        if edits.added:
-            added = pl.LazyFrame({str(column): new for column, new in edits.added.items()}).select(
-                pl.col(str(at)) if at in edits.added else pl.lit(None, pl.String).alias(str(at))
-                for at in range(grid.lengths[self.body[0]])
-            )
-            yield from (piece for piece, _ in csv_pieces(added, dialect, defuse))
         note_formulas(formulas, self.warnings)
 
 

@@ -43,6 +43,9 @@ class Edits:
         if not self.added:
             return frame
         added = pl.LazyFrame({str(column): cells for column, cells in self.added.items()})
+        value = str(list(self.added)[-1])
+        if frame.collect_schema()[value] == pl.Float32:
+            added = added.cast({value: pl.Float32})
         return pl.concat([frame, added], how="diagonal_relaxed")
 
 
@@ -124,5 +127,6 @@ def as_labels(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128):
         return column.cast(pl.Int64)
     text = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
-    whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.String).equals(text) else text
+    digits = text.str.strip_suffix(".0")  # As pandas writes identifiers that passed through floats.
+    whole = digits.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).equals(digits) else text

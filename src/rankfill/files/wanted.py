@@ -18,7 +18,7 @@ from rankfill.files.grid import Grid
 from rankfill.files.long import leading_columns
 from rankfill.files.options import ReadOptions
 from rankfill.files.outline import Outline, stated_header
-from rankfill.files.parquet import ParquetTable
+from rankfill.files.parquet import ParquetTable, parquet_errors
 from rankfill.files.reading import read_grid
 from rankfill.files.sheets import SheetTable
 from rankfill.files.table import Table
@@ -30,7 +30,8 @@ def read_wanted(
     """The table, and the row and column position of each of its lines; UNKNOWN where allowed."""
     table: Table
     if family(path) == "parquet":
-        table = ParquetTable(path, options)
+        with parquet_errors(path):
+            table = ParquetTable(path, options)
     else:
         grid = read_grid(path, replace(options, long=True))
         table = SheetTable(grid, _outline(grid, layout, options), options)

@@ -34,6 +34,7 @@ class WideDocument(Document):
     def _row_labels(self, left: dict[int, str]) -> Array | None:
         """The first column left out that tells all the rows apart."""
         candidates = [column for column in left if self.table.contents[column] != "empty"]
+        candidates.sort(key=lambda column: left[column] != "index")  # pandas stores it last.
         for column in candidates[:_LABEL_CANDIDATES]:
             labels = self.table.labels(column).collect().to_series()
             if labels.dtype.is_nested() or labels.dtype == pl.Binary or labels.has_nulls():

@@ -66,7 +66,7 @@ class Worksheet(Grid):
         stored = np.array([c if type(c) in (float, int) else np.nan for c in cells], np.float64)
         others = np.flatnonzero(np.isnan(stored))
         words = pl.Series([_as_text(cells[at]) for at in others.tolist()], dtype=pl.String)
-        self._text = numbers.as_text(stored, ".").scatter(others, words)
+        self._text = numbers.as_text(stored).scatter(others, words)
         self.values, self.kinds = stored, np.full(len(stored), numbers.NUMBER, np.uint8)
         self.values[others], self.kinds[others] = numbers.parse(words, options.missing)
         self.values, self.kinds = self.values.reshape(self.shape), self.kinds.reshape(self.shape)

@@ -1,0 +1,193 @@
+"""Speed of the command line and of its readers and writers.
+
+python -m benchmarks.files start     # a warm `rankfill complete` against a pandas script
+python -m benchmarks.files large     # reading and writing about 100 MB, against pandas
+python -m benchmarks.files scaling   # ten times the rows, the columns or the cells
+python -m benchmarks.files long      # peak memory on a long Parquet file of 100M cells
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy.io import mmwrite
+from scipy.sparse import coo_array
+
+from rankfill.files.document import Fills, Request
+from rankfill.files.options import ReadOptions
+from rankfill.files.reading import read_document
+
+PEER = """
+import sys
+import pandas as pd
+from sklearn.experimental import enable_iterative_imputer
+from sklearn.impute import IterativeImputer
+
+table = pd.read_csv(sys.argv[1])
+table[:] = IterativeImputer().fit_transform(table)
+table.to_csv(sys.argv[2], index=False)
+"""
+
+
+def table(rows, columns):
+    """Rank 3 and noise, in mixed units, to three decimals, with 10% holes."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, columns))
+    values = (values + 0.3 * rng.normal(size=values.shape) + 5) * np.geomspace(1, 100, columns)
+    values[rng.random(values.shape) < 0.1] = np.nan
+    return pl.DataFrame(
+        values.round(3), [f"m{at}" for at in range(columns)], orient="row"
+    ).fill_nan(None)
+
+
+def triplets(rows, columns, cells):
+    """About `cells` ratings in no order, with long-tailed rows and columns."""
+    rng = np.random.default_rng(0)
+    activity, appeal = rng.lognormal(0, 1, rows), rng.lognormal(0, 1, columns)
+    left, right = rng.normal(size=(rows, 4)), rng.normal(size=(columns, 4))
+    parts = []
+    for block in np.array_split(np.arange(rows), -(-rows * columns // 2**24)):
+        chance = np.outer(activity[block] / activity.sum(), cells * appeal / appeal.sum())
+        row, col = np.nonzero(rng.random(chance.shape, np.float32) < chance)
+        value = 3 + 0.4 * (left[block[row]] * right[col]).sum(1) + rng.normal(0, 0.7, len(row))
+        part = {"user": block[row], "item": col, "rating": value.round(1).astype(np.float32)}
+        parts.append(pl.DataFrame(part).cast({"user": pl.Int32, "item": pl.Int32}))
+    return pl.concat(parts).sample(fraction=1, shuffle=True, seed=0)
+
+
+def best(repeats, *works):
+    """The least seconds that each work took, run by turns."""
+    seconds = np.empty((repeats, len(works)))
+    for repeat, at in np.ndindex(seconds.shape):
+        started = time.perf_counter()
+        works[at]()
+        seconds[repeat, at] = time.perf_counter() - started
+    return seconds.min(axis=0)
+
+
+def command(*words):
+    return lambda: subprocess.run(
+        [sys.executable, *map(str, words)], check=True, capture_output=True
+    )
+
+
+def start(folder, options):
+    table(200, 15).write_csv(path := folder / "in.csv")
+    ours = command("-m", "rankfill", "complete", path, "-o", folder / "ours.csv")
+    ours()
+    seconds, peer = best(5, ours, command("-c", PEER, path, folder / "peer.csv"))
+    print(
+        f"rankfill {seconds:.2f} s, pandas and IterativeImputer {peer:.2f} s: {seconds / peer:.2f}×"
+    )
+
+
+def writer(document, path):
+    rng = np.random.default_rng(1)
+    matrix = document.observations.dense()
+    holes = np.isnan(matrix)
+    matrix[holes] = rng.normal(50, 10, holes.sum())
+    return matrix, lambda: document.write(path, Fills(matrix.view), Request())
+
+
+def large(folder, options):
+    frame = table(290_000, 50)
+    named = frame.insert_column(0, "site, " + pl.int_range(len(frame), eager=True).cast(pl.String))
+    cases = {
+        "plain CSV": (frame.drop(frame.columns[0]), {}),
+        "quoted labels": (named, {}),
+        "decimal commas": (named, {"sep": ";", "decimal": ","}),
+    }
+    print(f"{'':16}{'MB':>6}{'read':>7}{'pandas':>7}{'write':>7}{'pandas':>7}")
+    for name, (data, spelling) in cases.items():
+        path = folder / "in.csv"
+        data.write_csv(path, separator=spelling.get("sep", ","), decimal_comma=bool(spelling))
+        print(f"{name:16}{path.stat().st_size / 1e6:6.0f}", *compare(path, spelling), sep="")
+
+
+def compare(path, spelling):
+    ours, theirs = lambda: read_document(path, ReadOptions()), lambda: pd.read_csv(path, **spelling)
+    reads = best(3, ours, theirs)
+    matrix, write = writer(ours(), path.with_stem("ours"))
+    filled = theirs()
+    filled.iloc[:, -matrix.shape[1] :] = matrix
+    writes = best(1, write, lambda: filled.to_csv(path.with_stem("peer"), index=False, **spelling))
+    return [f"{seconds:7.2f}" for seconds in (*reads, *writes)]
+
+
+def save(frame, path, long):
+    if path.suffix == ".npy":
+        np.save(path, frame.to_numpy())
+    elif path.suffix == ".mtx":
+        mmwrite(path, coo_array((frame["rating"], (frame["user"], frame["item"]))))
+    elif path.suffix == ".xlsx":
+        frame.to_pandas().to_excel(path, index=False)
+    else:
+        (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
+    return best(3, lambda: read_document(path, ReadOptions(long=long)))[0]
+
+
+def scaling(folder, options):
+    """Seconds to read a file, and the factor by which ten times as much multiplies them."""
+    for suffix, rows, columns in (
+        (".csv", 2000, 500),
+        (".parquet", 2000, 500),
+        (".npy", 2000, 500),
+        (".xlsx", 400, 100),
+    ):
+        shapes = ((rows, columns), (10 * rows, columns), (rows, 10 * columns))
+        base, *more = (save(table(*shape), folder / f"in{suffix}", False) for shape in shapes)
+        print(
+            f"{suffix:14}{base:6.3f} s; rows {more[0] / base:4.1f}×, columns {more[1] / base:4.1f}×"
+        )
+    sizes = (
+        (10**4, 3000, 500_000),
+        (10**5, 3000, 500_000),
+        (10**4, 30_000, 500_000),
+        (10**4, 3000, 5_000_000),
+    )
+    frames = [triplets(*size) for size in sizes]
+    for suffix in (".csv", ".parquet", ".mtx"):
+        base, *more = (save(frame, folder / f"in{suffix}", True) for frame in frames)
+        growth = len(frames[3]) / len(frames[0])
+        print(
+            f"long {suffix:9}{base:6.3f} s; rows {more[0] / base:4.1f}×, columns "
+            f"{more[1] / base:4.1f}×, {growth:.1f} times the cells {more[2] / base:4.1f}×"
+        )
+
+
+def long(folder, options):
+    """The last thousand lines lack their value, so the whole file is written again."""
+    path = options.file or folder / "in.parquet"
+    if not path.exists():
+        frame = triplets(480_000, 18_000, 1.03e8)
+        frame[len(frame) - 1000 :, "rating"] = None
+        frame.write_parquet(path)
+        del frame
+    cells = pl.scan_parquet(path).select(pl.len()).collect().item()
+    words = f"-m rankfill complete {path} --long -o {folder}/out.parquet --save {folder}/out.fit"
+    words += f" --rank 32 --warmup {options.sweeps} --draws {options.sweeps}"
+    started = time.perf_counter()
+    child = os.posix_spawn(sys.executable, [sys.executable, *words.split()], os.environ)
+    _, status, usage = os.wait4(child, 0)
+    seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    print(f"{cells:,} cells: status {status}, {seconds:.0f} s, peak memory {peak:.2f} GB")
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (start, large, scaling, long)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("--file", type=Path, help="for long: the file to use, made if it is absent")
+    parser.add_argument("--sweeps", type=int, default=4, help="for long: warm-up, and draws")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmarks[arguments.benchmark](Path(scratch), arguments)

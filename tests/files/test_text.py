@@ -1,0 +1,247 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from rankfill import InputError
+from rankfill.files import grid
+
+nan = np.nan
+CLEAN = """\
+name,height,income,change
+Zoë,1.72,41250,0.25
+"Smith, J",,38000.5,-0.5
+NA,1.65,1234567,
+Åsa,1.81,,0.75
+"""
+VALUES = [[1.72, 41250, 0.25], [nan, 38000.5, -0.5], [1.65, 1234567, nan], [1.81, nan, 0.75]]
+GERMAN = """\
+name;height;income;change
+Zoë;1,72;41.250;0,25
+Smith, J;;38.000,5;-0,5
+NA;1,65;1.234.567;
+Åsa;1,81;;0,75
+"""
+HEADER, BODY = CLEAN.split("\n", 1)
+with_files = settings(suppress_health_check=list(HealthCheck))
+
+
+def matrix(document):
+    return document.observations.dense()
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "german": GERMAN,
+    "tabs": GERMAN.replace(";", "\t"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": f"Pay, by person\n\n{CLEAN}",
+    "padded title": f"Pay,,,\n,,,\n{CLEAN}",
+    "export details": f"# Exported: today\nRows,4\n{CLEAN}",
+    "separator line": f"sep=;\n{GERMAN}",
+    "group names": f"who,what,,\n{CLEAN}",
+    "units": f"{HEADER}\n,m,€,%\n{BODY}",
+    "blank rows": CLEAN.replace("\nNA", "\n\n,,,\n  \nNA") + ",,,\n\n",
+    "totals": f"{CLEAN}Total,5.18,1313817.5,0.5\n",
+    "unlabelled totals": f"{CLEAN},5.18,1313817.5,0.5\n",
+    "notes": f"{CLEAN}Source: payroll,,,\n\nProvisional,,,\n",
+    "thousands": CLEAN.replace("41250", '"41,250"').replace("1234567", '"1,234,567"'),
+    "spaces": CLEAN.replace(",", ", ").replace(",  J", ", J"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "minus sign": CLEAN.replace("-0.5", "−0.5"),
+    "quoted": CLEAN.replace("1.72", '"1.72"').replace("Zoë", '"Zoë"'),
+    "R's row names": GERMAN.replace(";", "\t").removeprefix("name\t"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_people_save_it_gives_the_clean_numbers(read, name):
+    document = read(VARIANTS[name])
+    np.testing.assert_array_equal(matrix(document), VALUES)
+    assert document.layout.rows.labels.tolist() == ["Zoë", "Smith, J", "NA", "Åsa"]
+    assert document.layout.columns.labels.tolist() == ["height", "income", "change"]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_only_the_holes_change(read, filled, name):
+    document = read(VARIANTS[name])
+    encoding = document.dialect.encoding
+    before, after = (
+        path.read_bytes().decode(encoding) for path in (document.path, filled(document))
+    )
+    fill = "7,5" if "1,72" in before else "7.5"
+    assert after.count(fill) - before.count(fill) == 3
+    assert after.replace(fill, "").replace(" ", "") == before.replace(fill, "").replace(" ", "")
+
+
+@pytest.mark.parametrize("marker", ["NA", "n/a", "NaN", "null", "-", "?", ".", "#N/A", " na "])
+def test_markers_are_holes_and_are_replaced(read, filled, marker):
+    document = read(f"a,b\n1.5,2\n3,{marker}\n{marker},6\n")
+    assert filled(document).read_text() == "a,b\n1.5,2\n3,7.5\n7.5,6\n"
+
+
+def test_further_markers_match_by_value_and_by_text(read):
+    document = read("a,b\n1,-999.0\n-999,4\nabsent,5\n2,6\n", missing=("-999", "Absent"))
+    np.testing.assert_array_equal(matrix(document), [[1, nan], [nan, 4], [nan, 5], [2, 6]])
+
+
+def test_a_cell_under_a_limit_is_censored(read):
+    document = read("lead;zinc\n<0,05;2\n0,3;\n0,4;<1\n")
+    np.testing.assert_array_equal(matrix(document), [[nan, 2], [0.3, nan], [0.4, nan]])
+    np.testing.assert_array_equal(document.limits, [[0.05, nan], [nan, nan], [nan, 1]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3,four\n5,6\n", r"line 3, field 2 \('b'\) holds 'four'"),
+        ('n,a\n"x\ny",1\nz,2\nw,oops\n', "line 5, field 2"),
+        ("a,b\n1,ND\n2,ND\n3,ND\n4,0.2\n5,0.4\n", "holds 'ND'.*--missing"),
+        ("a,b\n1,2\n3,inf\n5,6\n", "holds 'inf'"),
+        ("a,b\n1,2\n3,>100\n5,6\n", "Only values below a limit"),
+        ("1,two,3\n4,5,6\n7,8,9\n", "holds 'two'.*--header 1"),
+        ("a;b\n1.234;5\n2.500;7\n", "holds '1.234'.*--decimal"),
+        ("a\tb\n1,234\t5\n987\t7\n", "holds '1,234'.*--decimal"),
+        ("a;b\n1,5;5\n2.5;7\n3,5;1\n", "line 3.*other decimal mark"),
+        ("a,b\n12%,1\n0.5,2\n", "holds '0.5'.*one unit"),
+        ("a,b\n1,2\n1,234,5\n3,4\n", "Line 3 .* 3 fields"),
+        ("1,2,3\n4,5\n7,8,9\n", "Line 2 .* 2 fields"),
+        ("Weight, kg;Height, m\n1,5;2,5\n1,25;1,1\n3,1;4,4\n", "--separator"),
+        ("1,2,3,4\n5,1,4,2\n3,3,1,\n4,2,2,5\n", "--header 1 .* --header 0"),
+        ("a,b\n", "no rows"),
+        ("", "empty"),
+        ("id,date\n1,2024-01-01\n2,2024-01-02\n", r"no column to model: id \(identifier\)"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "not plain text"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert matrix(read("a;b\n1.234;5\n2.500;7\n", decimal=","))[:, 0].tolist() == [1234, 2500]
+    assert matrix(read("a;b\n1.234;5\n2.500;7\n", decimal="."))[:, 0].tolist() == [1.234, 2.5]
+    doses = "1,2,3,4\n5,1,4,2\n3,3,1,\n4,2,2,5\n"
+    assert (read(doses, header=1).shape, read(doses, header=0).shape) == ((3, 4), (4, 4))
+    russian = read("имя;вес\nИван;2\nПётр;3\n".encode("cp1251"), encoding="cp1251")
+    assert russian.reading.modelled == ["вес"]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("country,2019,2020\nChad,1.5,2\nPeru,3,\n", [2019, 2020]),
+        ("2019,2020,2021\n1,2,3\n4,,6\n", [2019, 2020, 2021]),
+        ("0,1,2\n0.5,0.1,0.7\n0.3,,0.2\n", [0, 1, 2]),
+        (",0,1,2\n0,5,1,7\n1,3,,2\n2,4,4,1\n", [0, 1, 2]),
+        (",400.5,401.5\na,0.1,0.2\nb,0.3,\n", ["400.5", "401.5"]),
+        ("1,2,3\n2,,6\n3,6,9\n", None),
+        ("a,1.5,0.2\nb,2.5,\n", None),
+        (",1.5,0.2\n2,2.5,\n,1,1\n", None),
+    ],
+)
+def test_headers_of_numbers(read, text, columns):
+    labels = read(text).layout.columns.labels
+    assert (labels if labels is None else labels.tolist()) == columns
+
+
+@with_files
+@given(
+    st.integers(0, 10**6), st.sampled_from([",", "\t", " ", ";"]), st.sampled_from(["%g", "%.18e"])
+)
+def test_a_bare_matrix_loses_no_row_or_column(read, seed, separator, style):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(3, 30), rng.integers(2, 9)
+    values = rng.normal(size=shape) * 10 ** rng.uniform(-2, 3, shape[1]) + rng.integers(0, 100)
+    values[1:][rng.random(values[1:].shape) < 0.2] = nan
+    np.savetxt(text := io.StringIO(), values, style, separator)
+    np.testing.assert_allclose(matrix(read(text.getvalue())), values, rtol=1e-5)
+
+
+@with_files
+@given(st.lists(st.text("ab ,;\"\n'é", min_size=1).filter(str.strip), min_size=3, max_size=6))
+def test_any_label_survives(read, filled, labels):
+    rows = [["label", "x", "y"], *([label, at + 0.5, ""] for at, label in enumerate(labels))]
+    rows[1][2] = 2
+    csv.writer(text := io.StringIO()).writerows(rows)
+    with filled(read(text.getvalue(), separator=",")).open(newline="", encoding="utf-8") as file:
+        back = list(csv.reader(file))
+    assert [row[0] for row in back[1:]] == labels
+    assert [row[2] for row in back[1:]] == ["2"] + ["7.5"] * (len(labels) - 1)
+
+
+def test_identifiers_dates_and_text_are_carried(read):
+    lines = (
+        f"{9 - at},{at + 1},00{at % 3},2024010{at + 1},2024-02-0{at + 1},x,{at * at},{at / 7},"
+        for at in range(9)
+    )
+    text = "PatientID,seq,area,day,visit,group,dose,grid,notes\n" + "\n".join(lines)
+    reading = read(text).reading
+    assert reading.modelled == ["dose", "grid"]
+    assert [why for _, why in reading.left] == [
+        *["identifier"] * 3,
+        "date",
+        "date",
+        "text",
+        "empty",
+    ]
+    assert read(text, include=("seq",), exclude=("8",)).reading.modelled == ["seq", "dose"]
+    assert read(text, columns=("grid,seq",)).reading.modelled == ["seq", "grid"]
+    with pytest.raises(InputError, match="Did you mean 'dose'"):
+        read(text, exclude=("doze",))
+
+
+def test_a_last_row_of_holes_is_data(read, filled):
+    assert filled(read("n,a,b\nx,1,2\ny,3,4\nMax,,\n")).read_text().endswith("Max,7.5,7.5\n")
+
+
+def test_a_short_line_grows_and_is_warned_of(read, filled):
+    document = read("n,a,b,c\nx,1,2,3\ny,3\nz,5,6,7\n")
+    assert filled(document).read_text() == "n,a,b,c\nx,1,2,3\ny,3,7.5,7.5\nz,5,6,7\n"
+    assert "line 3" in document.reading.warnings[0]
+
+
+def test_fills_wear_the_sign_of_their_column(read, filled):
+    assert (
+        filled(read("a,b\n$5,1 %\n,2 %\n$6,\n")).read_text() == "a,b\n$5,1 %\n$7.5,2 %\n$6,7.5 %\n"
+    )
+
+
+def test_one_column_and_lined_up_columns(read):
+    np.testing.assert_array_equal(matrix(read("a\n1.5\nNA\n2\n")), [[1.5], [nan], [2]])
+    lined_up = read("    a     b\n  1.5  12.0\n   NA   3.5\n100.0   1.0\n", "in.txt")
+    np.testing.assert_array_equal(matrix(lined_up), [[1.5, 12], [nan, 3.5], [100, 1]])
+
+
+def test_formulas_in_labels_are_defused_unless_told_otherwise(read, filled):
+    text = '=title()\nn,@SUM(1),b\n"=HYPERLINK(""x"")",-1,+2\n-ctl,,3\n'
+    document = read(text)
+    safe = '\'=title()\nn,\'@SUM(1),b\n"\'=HYPERLINK(""x"")",-1,+2\n-ctl,7.5,3\n'
+    assert filled(document).read_text() == safe
+    assert "3 text cells" in document.reading.warnings[0]
+    assert filled(document, defuse=False).read_text() == text.replace(",,", ",7.5,")
+
+
+def test_the_suffix_chooses_the_separator_and_cells_stay_as_typed(read, filled):
+    document = read('n,a,b\n"x, y",1.50,2e0\nz,,3\n')
+    assert filled(document, "out.tsv").read_text() == "n\ta\tb\nx, y\t1.50\t2e0\nz\t7.5\t3\n"
+
+
+def test_denoising_replaces_only_modelled_cells(read, filled):
+    text = filled(read("id,a,b\n7,1,2\n9,,3\n"), everywhere=True).read_text()
+    assert text == "id,a,b\n7,7.5,7.5\n9,7.5,7.5\n"
+
+
+def test_chunks_leave_no_seams(read, filled, monkeypatch):
+    whole = filled(read(VARIANTS["notes"])).read_bytes()
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 7)
+    assert filled(read(VARIANTS["notes"])).read_bytes() == whole
