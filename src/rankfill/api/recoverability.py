@@ -111,9 +111,9 @@ class Recoverability:
             ("coherence", f"{self.coherence:.3g} (strong: {self.strong_coherence:.3g})"),
             (
                 "Candès-Recht",
-                f"C × {self.candes_recht:.3g} cells suffice; the constant C is unknown",
+                f"C × {self.candes_recht:.3g} cells suffice; constant C unknown",
             ),
-            ("Candès-Tao", f"C × {self.candes_tao:.3g} cells suffice; the constant C is unknown"),
+            ("Candès-Tao", f"C × {self.candes_tao:.3g} cells suffice; constant C unknown"),
             *(("obstacle", text) for text in self.obstacles or ["none found"]),
         ]
         heading = f"Recovering a {self.shape[0]:,} × {self.shape[1]:,} matrix of rank {self.rank}"

@@ -10,10 +10,9 @@ from rankfill.arrays import Array
 class Anderson:
     """Mixes the last few plain updates with the weights that make their steps cancel best."""
 
-    def __init__(self, shape: tuple[int, int], depth: int) -> None:
-        self._shape = shape
-        self._steps: Array = np.empty((depth, shape[0] * shape[1]))
-        self._updates = np.empty_like(self._steps)
+    def __init__(self, like: Array, depth: int) -> None:
+        self._shape = like.shape
+        self._steps, self._updates = np.empty((2, depth, like.size), like.dtype)
         self._gram = np.zeros((depth, depth))
         self._count = 0
         self.size = np.inf
@@ -40,6 +39,7 @@ class Anderson:
         self._gram[newest, :held] = self._gram[:held, newest] = overlaps
         np.add(point.reshape(-1), self._steps[newest], out=self._updates[newest])
         gram = self._gram[:held, :held].copy()
-        gram.flat[:: held + 1] += 1e-12 * gram.diagonal() + 1e-200
+        gram.flat[:: held + 1] += 100 * np.finfo(point.dtype).eps * gram.diagonal() + 1e-200
         weights = np.linalg.solve(gram, np.ones(held))
-        return np.asarray((weights / weights.sum()) @ self._updates[:held]).reshape(self._shape)
+        weights = (weights / weights.sum()).astype(point.dtype)
+        return np.asarray(weights @ self._updates[:held]).reshape(self._shape)

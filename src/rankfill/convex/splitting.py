@@ -18,11 +18,11 @@ from rankfill.data import memory
 from rankfill.linalg.factors import largest_singular_value, product_svd
 from rankfill.linalg.shrink import ball_threshold, soft_threshold
 
-_RELAXATION = 1.5
 _DEPTH = 5
-_EPSILON = float(np.finfo(np.float64).eps)
 _RETUNE_AT = frozenset({4, 9, 15, 25, 40, 60, 90, 140, 200, 300, 500, 800})
 """Iterations at which θ may change. They run out, so the method's convergence is kept."""
+_GAP_PER_STEP = 0.4
+"""A first guess, in units of 1/(θ √columns), before any certificate has shown the ratio."""
 
 
 class Splitting:
@@ -30,20 +30,16 @@ class Splitting:
 
     def __init__(self, problem: Problem) -> None:
         cells = problem.shape[0] * problem.shape[1]
-        memory.require(8 * cells * (2 * _DEPTH + 9), "the dense solver")
+        memory.require(8 * cells * (2 * _DEPTH + 10), "the dense solver")
         self._values, self._seen = problem.dense()
-        self._point = self._values.copy()
-        self._shift = np.zeros_like(self._point)
-        """W − X."""
-        self._following = self._point
-        squares, self._vectors = np.linalg.eigh(self._point.T @ self._point)
-        self._vectors = self._vectors[:, ::-1]
-        self._spectrum = np.sqrt(np.maximum(squares[::-1], 0.0))
-        self._fresh = True
+        self._density = problem.density
+        self._point = self._following = self._values
+        self._shift = np.empty((0, 0), np.float16)
+        """W − X, in the precision of the iterations."""
+        self._spectrum, self._vectors = _gram_spectrum(self._values)
         self.top = float(self._spectrum[0])
         self.iterations = 0
         self._threshold = self._weight = 0.0
-        self._anderson = Anderson(problem.shape, _DEPTH)
 
     def aim(self, program: Program, tol: float) -> None:
         self._program, self._tol, self.iterations = program, tol, 0
@@ -56,14 +52,18 @@ class Splitting:
             middle = float(self._spectrum[len(self._spectrum) // 2])
             threshold = max(program.penalty, middle / 2 if self._fresh else self._typical())
             self._tune(threshold, program.penalty / threshold)
+            self._gap_per_step = _GAP_PER_STEP / (threshold * len(self._spectrum) ** 0.5)
 
     def advance(self) -> None:
         if self.iterations in _RETUNE_AT:
             self._retune()
-        self._point = self._following
-        self._decompose()
+        fresh, self._point = self._fresh, self._following.astype(self._shift.dtype, copy=False)
+        known = (self._spectrum, self._vectors) if fresh else None
+        self._spectrum, self._vectors, self._threshold = self._split(
+            self._point, self._shift, known
+        )
         step = self._anderson.slot()
-        np.subtract(self._values, self._point, out=step)
+        np.subtract(self._targets, self._point, out=step)
         step *= self._pull
         step += self._push * self._shift
         self._following = self._anderson.mix(self._point)
@@ -74,71 +74,79 @@ class Splitting:
 
     def promising(self) -> bool:
         """The gap falls in step with the fixed-point residual, at a ratio learned on the way."""
-        overdue = self.iterations >= 2 * self._checked + 10
-        expected = self._gap_per_step * self._anderson.size
-        return self.iterations > 2 and (overdue or expected <= self._tol)
+        overdue = self.iterations >= 2 * self._checked + 20
+        return overdue or self._gap_per_step * self._anderson.size <= self._tol
 
     def certify(self, final: bool) -> Outcome:
-        kept = soft_threshold(self._spectrum, self._threshold)
-        rank = np.count_nonzero(kept > _EPSILON * len(self._point) * self._spectrum[0])
-        fitted = self._point - self._shift if rank else 0.0
-        residual = (self._values - fitted) * self._seen
-        dual = self._shift * self._seen if isinstance(self._program, Exact) else residual
+        """Judge the next iterate, formed in double precision whatever the iterations use."""
+        point = self._following.astype(np.float64, copy=False)
+        shift = np.empty_like(point)
+        spectrum, vectors, threshold = self._split(point, shift)
+        kept = soft_threshold(spectrum, threshold)
+        kept = kept[kept > np.finfo(np.float64).eps * len(point) * spectrum[0]]
+        if isinstance(self._program, Penalized) and self._program.penalty >= (1 - 1e-12) * self.top:
+            kept = kept[:0]  # Rounding could leave a trace of the leading component.
+        exact = isinstance(self._program, Exact)
+        dual = shift * self._seen if exact else shift
+        residual = np.subtract(shift, point, out=shift) if len(kept) else np.zeros_like(shift)
+        residual += self._values
+        residual *= self._seen
+        dual = dual if exact else residual
         misfit, alignment = np.vdot(residual, residual), np.vdot(dual, self._values)
-        evidence = Evidence(float(kept[:rank].sum()), float(misfit), float(alignment))
+        evidence = Evidence(float(kept.sum()), float(misfit), float(alignment))
         gap = self._program.gap(evidence, largest_singular_value(dual))
         self._gap_per_step = gap / max(self._anderson.size, 1e-300)
-        self._checked = self.iterations
+        self._checked, converged = self.iterations, gap <= self._tol
         # The factors of a candidate that fails are never read.
-        factors = self._factors(kept[: rank if final or gap <= self._tol else 0])
-        return Outcome(
-            factors, self._program.objective(evidence), gap, self.iterations, gap <= self._tol
-        )
+        rank = len(kept) if final or converged else 0
+        factors = _factors(point, spectrum[:rank], vectors[:, :rank], kept[:rank])
+        return Outcome(factors, self._program.objective(evidence), gap, self.iterations, converged)
 
-    def _factors(self, kept: Array) -> Factors:
-        v, spectrum = self._vectors[:, : len(kept)], self._spectrum[: len(kept)]
-        u = self._point @ (v / spectrum)
-        if len(kept) and spectrum[-1] < 1e-2 * spectrum[0]:  # Then u is not quite orthogonal.
-            return Factors(*product_svd(u * kept, v))
-        return Factors(u, kept, v)
+    @property
+    def _fresh(self) -> bool:
+        return self._following is self._values
 
-    def _decompose(self) -> None:
-        """Find W's spectrum, θ and W − X: from WᵀW where that is accurate enough, else by SVD."""
-        if not self._fresh:
-            squares, vectors = np.linalg.eigh(self._point.T @ self._point)
-            self._spectrum = np.sqrt(np.maximum(squares[::-1], 0.0))
-            self._vectors = vectors[:, ::-1]
-        self._fresh = False
-        self._choose_threshold()
+    def _split(
+        self, point: Array, shift: Array, known: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array, float]:
+        """W's spectrum, its right vectors and θ, with W − X written to `shift`."""
+        spectrum, vectors = known or _gram_spectrum(point)
+        threshold = self._threshold_for(spectrum)
+        if point.dtype == np.float64 and not self._gram_suffices(np.float64, threshold):
+            _, spectrum, vt = np.linalg.svd(point, full_matrices=False)
+            vectors, threshold = vt.T, self._threshold_for(spectrum)
+        removed = threshold / np.maximum(spectrum, max(threshold, 1e-300))
+        half = (vectors * np.sqrt(removed)).astype(point.dtype)
+        np.matmul(point, half @ half.T, out=shift)
+        return spectrum, vectors, threshold
+
+    def _gram_suffices(self, dtype: type, threshold: float) -> bool:
+        """Whether WᵀW in this precision resolves singular values near θ as finely as is needed."""
         allowed = 0.1 * self._tol * (self._weight or 1.0)
-        if _EPSILON * self._spectrum[0] ** 2 > allowed * self._threshold**2:
-            _, self._spectrum, vt = np.linalg.svd(self._point, full_matrices=False)
-            self._vectors = vt.T
-            self._choose_threshold()
-        removed = self._threshold / np.maximum(self._spectrum, max(self._threshold, 1e-300))
-        np.matmul(self._point, (self._vectors * removed) @ self._vectors.T, out=self._shift)
+        return bool(float(np.finfo(dtype).eps) * self._spectrum[0] ** 2 <= allowed * threshold**2)
 
-    def _choose_threshold(self) -> None:
+    def _threshold_for(self, spectrum: Array) -> float:
         if isinstance(self._program, Ball):
-            self._threshold = float(ball_threshold(self._spectrum, self._program.radius))
+            return float(ball_threshold(spectrum, self._program.radius))
+        return self._threshold
 
     def _typical(self) -> float:
         """About the best θ: the geometric mean of X's singular values.
 
-        Where a few large ones stand over a low rank's tail, the tail sets the pace instead.
+        In a well-observed matrix the large ones are pinned down at once, so the tail decides.
         """
         kept = self._spectrum[self._spectrum > self._threshold] - self._threshold
         if not len(kept):
             return 0.0
         tail = kept[-1] + self._spectrum[len(self._spectrum) // 2]
-        return float(min(np.exp(np.log(kept).mean()), tail))
+        return float(min(np.exp(np.log(kept).mean()), 0.6 * tail / self._density**2))
 
     def _retune(self) -> None:
         if isinstance(self._program, Exact) or self._threshold == 0:
             return
         penalty = self._weight * self._threshold
         threshold = max(penalty, self._typical())
-        if not isinstance(self._program, Penalized):
+        if isinstance(self._program, Ball):
             threshold = min(threshold, 10 * self._threshold)
         if not 0.6 < threshold / self._threshold < 1.6:
             self._tune(threshold, penalty / threshold)
@@ -148,6 +156,27 @@ class Splitting:
         if self._threshold > 0 and not self._fresh:
             self._following = self._point + (threshold / self._threshold - 1) * self._shift
         self._threshold, self._weight = threshold, weight
-        self._pull = self._seen * (_RELAXATION / (1 + weight))
-        self._push = self._pull * 2 - _RELAXATION
+        single = isinstance(self._program, Penalized) and self._gram_suffices(np.float32, threshold)
+        dtype = np.float32 if single else np.float64
+        if self._shift.dtype != dtype:
+            self._shift, self._pull, self._push = np.empty((3, *self._values.shape), dtype)
+            self._targets = self._values.astype(dtype, copy=False)
+            self._anderson = Anderson(self._shift, _DEPTH)
+        # Near proximal gradient the map contracts well, and bears nearly a full reflection.
+        relaxation = 1.5 + 0.4 * weight**2
+        np.multiply(self._seen, dtype(relaxation / (1 + weight)), out=self._pull)
+        np.subtract(self._pull + self._pull, relaxation, out=self._push)
         self._anderson.forget()
+
+
+def _gram_spectrum(point: Array) -> tuple[Array, Array]:
+    """Descending singular values and right vectors, several times sooner than by an SVD."""
+    squares, vectors = np.linalg.eigh((point.T @ point).astype(np.float64, copy=False))
+    return np.sqrt(np.maximum(squares[::-1], 0.0)), vectors[:, ::-1]
+
+
+def _factors(point: Array, spectrum: Array, v: Array, kept: Array) -> Factors:
+    u = point @ (v / spectrum)
+    if len(kept) and spectrum[-1] < 1e-2 * spectrum[0]:  # Then u is not quite orthogonal.
+        return Factors(*product_svd(u * kept, v))
+    return Factors(u, kept, v)

@@ -10,6 +10,7 @@ from rankfill.kernels import simd
 from rankfill.linalg.sparse import SparseMatrix
 
 _SPARE = 4
+_FREE_WIDTH = 64
 _MOST_DEGREE = 8
 _MOST_ROUNDS = 10
 """Values close to the threshold converge slowly, but the next call carries their work on."""
@@ -37,8 +38,12 @@ class LeadingSubspace:
     def above(
         self, matrix: SparseMatrix, threshold: float, accuracy: float
     ) -> tuple[Array, Array, Array]:
-        """U, s and V for every s above the threshold, aiming at residuals within `accuracy`."""
-        rounds = 0
+        """U, s and V for every s above the threshold, aiming at residuals within `accuracy`.
+
+        One call at most doubles a wide basis. A caller whose step has overshot, lifting thousands
+        of values over the threshold, learns that from the leading ones.
+        """
+        rounds, widest = 0, max(_FREE_WIDTH, 2 * self._basis.shape[1])
         while rounds < _MOST_ROUNDS:
             rounds += 1
             u, s, v, errors = self.refine(matrix)
@@ -46,6 +51,8 @@ class LeadingSubspace:
             if len(s) == len(v):
                 break
             if rank + _SPARE > len(s):
+                if len(s) >= widest:
+                    break
                 memory.require(50 * len(s) * sum(matrix.shape), f"a rank above {rank:,}")
                 self._widen(rank + max(_SPARE, rank // 2))
                 rounds = 0
