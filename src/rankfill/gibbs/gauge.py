@@ -25,14 +25,15 @@ def update(state: State, problem: Problem, rng: np.random.Generator) -> None:
     to_left, to_right = np.eye(size), np.eye(size)
     draw_shears(left, left_mix, to_left, right, right_mix, to_right, normals)
 
-    # Scale each factor, with the rows' precision following so that their energy stays.
-    energies = np.einsum("kt,tkk->k", right_mix, right)[1:-1]
-    shape = prior.terms(state.cols) / 2 + problem.prior_shape
-    rates = energies / 2 + state.rows.floor[1] * state.rows.precision[1:]
-    gains = rng.standard_gamma(shape, size - 2) / rates
-    to_left[1:-1] /= np.sqrt(gains)[:, None]
-    to_right[1:-1] *= np.sqrt(gains)[:, None]
-    state.rows.precision[1:] *= gains
+    if not state.held:
+        # Scale each factor, with the rows' precision following so that their energy stays.
+        energies = np.einsum("kt,tkk->k", right_mix, right)[1:-1]
+        shape = prior.terms(state.cols) / 2 + problem.prior_shape
+        rates = energies / 2 + state.rows.floor[1] * state.rows.precision[1:]
+        gains = rng.standard_gamma(shape, size - 2) / rates
+        to_left[1:-1] /= np.sqrt(gains)[:, None]
+        to_right[1:-1] *= np.sqrt(gains)[:, None]
+        state.rows.precision[1:] *= gains
     transform(state.rows, to_left.T[:, :-1])
     transform(state.cols, to_right[pairing][:, pairing].T[:, :-1])
 

@@ -43,13 +43,16 @@ def terms(side: Side) -> int:
     return len(side.factors) + 1 + (0 if side.exposure is None else len(side.exposure.ridge))
 
 
-def update(
-    side: Side, problem: Problem, axis: int, rng: np.random.Generator, *, weights_too: bool
-) -> None:
-    """Draw the parameters of the prior, given the factors."""
+def update_means(side: Side, problem: Problem, axis: int, rng: np.random.Generator) -> None:
     _draw_centre(side, rng)
     if side.exposure is not None:
         exposure.update(side, problem.features[axis], rng)
+
+
+def update_variances(
+    side: Side, problem: Problem, axis: int, rng: np.random.Generator, *, weights_too: bool
+) -> None:
+    """Draw ρ, the precisions and perhaps the weights."""
     deviations = side.factors - means(side, problem, axis)
     size = len(side.centre)
     shape = problem.prior_shape + terms(side) / 2

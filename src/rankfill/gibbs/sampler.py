@@ -8,7 +8,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.gibbs import result, scouting
+from rankfill.gibbs import holding, result, scouting
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
@@ -45,6 +45,8 @@ class FactorSampler:
         return self.scouted or scouting.start(self.problem)
 
     def step(self, state: State, rng: np.random.Generator, phase: Phase) -> tuple[State, Statistics]:
+        if phase.stage != "scout" and state.scouting is not None:
+            holding.end_scouting(state, known_noise=self.problem.noise is not None)
         sweep(state, self.problem, rng, phase.threads)
         if phase.stage == "scout":
             return state, {"settled": scouting.review(state, self.problem, rng)}

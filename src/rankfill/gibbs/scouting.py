@@ -7,7 +7,7 @@ what has faded. Scouting ends when reviews find nothing to change.
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import exposure, field, noise, order, prior, rank, tails
+from rankfill.gibbs import exposure, field, holding, noise, order, prior, rank, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Noise, Scouting, Side, State
 from rankfill.threads import Threads
@@ -40,6 +40,8 @@ def start(problem: Problem) -> State:
 
 def transfer(state: State, problem: Problem, rng: np.random.Generator) -> None:
     """Carry a state over to other cells of the same matrix."""
+    if state.scouting is not None:
+        state.scouting.calm = 0
     values = problem.values(state.dtype)
     state.residuals = np.empty_like(values)  # A sweep fills them in before it reads them.
     state.values = values.copy() if len(problem.censored) else None
@@ -53,7 +55,7 @@ def transfer(state: State, problem: Problem, rng: np.random.Generator) -> None:
     for axis, side in enumerate(state.sides):
         if side.exposure is not None:
             exposure.switch_on(side, problem.features[axis])
-            prior.update(side, problem, axis, rng, weights_too=False)
+            prior.update_means(side, problem, axis, rng)
 
 
 def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
@@ -61,6 +63,7 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     memory = state.scouting
     assert memory is not None
     memory.variances.append(_unexplained(state, problem))
+    holding.accumulate(state, memory)
     if state.sweeps % _PERIOD != _FIRST_REVIEW:
         return False
     recent = np.log(memory.variances[-_PERIOD:])
@@ -72,14 +75,18 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     changed = _review_order(state, problem, smooth) | _review_exposure(state, problem)
     changed |= _review_tails(state, problem)
     before = state.rank
-    changed |= _review_rank(state, problem, rng, falling)
+    # Across a narrow table, factors can be as many as the lines, and they mix better than a field.
+    narrow = any(smooth[axis] > 0 and _is_short(problem, 1 - axis) and problem.shape[1 - axis] <= T("narrow", 40) for axis in (0, 1)) and not smooth.all()
+    changed |= _review_rank(state, problem, rng, falling, force=narrow)
+    smooth *= not narrow
     changed |= _review_field(state, problem, smooth, growing=state.rank > before)
     _review_precision(state, problem)
     _anchor_priors(state, problem)
-    memory.calm = 0 if changed or falling > 0.02 + chance else memory.calm + 1
+    if changed or falling > 0.02 + chance:
+        memory.calm = 0
     if T("log", 0):
         print(state.sweeps, smooth.round(2), state.rank, f"{memory.variances[-1]:.3g} fall {falling:.3f}", state.dtype, state.noise.shapes, [s.rho is not None for s in state.sides], [s.exposure is not None for s in state.sides], None if state.noise.shares is None else state.noise.shares.round(3), state.field and (state.field.slopes.round(2), noise.typical_variance(state.field.noise), noise.typical_variance(state.noise)), rank.strengths(state, problem)[0][-3:].round(2) if state.rank else "")
-    return memory.calm >= 2
+    return memory.calm >= (48 if problem.cells.count < 20_000 else 24)
 
 
 def _unexplained(state: State, problem: Problem) -> float:
@@ -95,23 +102,25 @@ def _sample(state: State, problem: Problem) -> np.ndarray:
     return np.asarray(state.residuals[part] * np.sqrt(weights))
 
 
-def _review_rank(state: State, problem: Problem, rng: np.random.Generator, falling: float) -> bool:
+def _review_rank(state: State, problem: Problem, rng: np.random.Generator, falling: float, force: bool) -> bool:
     memory = state.scouting
     assert memory is not None
     if problem.rank is not None:
         missing = problem.rank - state.rank
         return missing > 0 and rank.grow(state, problem, missing, rng, force=True) > 0
+    if memory.stalls >= 3 and falling <= 0.1:
+        return False
     dropped = rank.prune(state, problem)
     if dropped:
         for axis, side in enumerate(state.sides):
-            prior.update(side, problem, axis, rng, weights_too=False)
+            prior.update_variances(side, problem, axis, rng, weights_too=False)
     # Growth that pruning undoes has reached factors too weak to matter, unless the noise still falls.
     memory.stalls = 0 if falling > 0.1 else memory.stalls + (dropped > 0)
     room = min(min(problem.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))
     # While the noise plunges, the residuals show the factors' own errors rather than new ones.
     if (falling > 0.7 and state.rank > 0) or room <= 0 or memory.stalls >= 2:
-        return dropped > 0 and memory.stalls <= 2
-    return (rank.grow(state, problem, room, rng, force=False) + dropped) > 0
+        return dropped > 0
+    return (rank.grow(state, problem, room, rng, force=force) + dropped) > 0
 
 
 def _is_short(problem: Problem, axis: int) -> bool:

@@ -89,9 +89,11 @@ class Scouting:
 
     variances: list[float] = field(default_factory=list)
     """The typical noise variance after each sweep."""
-    most_kept: int = -1
     stalls: int = 0
     calm: int = 0
+    """Sweeps since the structure last changed."""
+    totals: list[Array] = field(default_factory=list)
+    """Over those sweeps, the sums of the variances that will be held."""
     field_dropped: bool = False
 
 
@@ -107,6 +109,8 @@ class State:
     field: Field | None = None
     sweeps: int = 0
     scouting: Scouting | None = None
+    held: bool = False
+    """Whether the variances have been fixed; see `holding`."""
 
     @property
     def sides(self) -> tuple[Side, Side]:

@@ -111,7 +111,7 @@ def _might_share(setup: Setup) -> bool:
     """Whether the spreads differ no more than the loadings of one factor could make them."""
     spans = setup.problem.frame.span
     spans = spans[spans > 0]
-    return len(spans) >= 4 and bool(spans.max() < 30 * np.median(spans))
+    return len(spans) >= 8 and bool(spans.max() < 30 * np.median(spans))
 
 
 def _noise_is_shared(state: State, problem: Problem) -> bool:
