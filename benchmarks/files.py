@@ -72,17 +72,17 @@ def best(repeats, *works):
     return seconds.min(axis=0)
 
 
-def command(*words):
-    return lambda: subprocess.run(
-        [sys.executable, *map(str, words)], check=True, capture_output=True
-    )
-
-
 def start(folder, options):
+    """Both are warm: their kernels and their bytecode are cached, as after `pip install`."""
     table(200, 15).write_csv(path := folder / "in.csv")
+    cached = os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+
+    def command(*words):
+        words = [sys.executable, *map(str, words)]
+        return lambda: subprocess.run(words, check=True, capture_output=True, env=cached)
+
     ours = command("-m", "rankfill", "complete", path, "-o", folder / "ours.csv")
-    ours()
-    seconds, peer = best(5, ours, command("-c", PEER, path, folder / "peer.csv"))
+    seconds, peer = best(6, ours, command("-c", PEER, path, folder / "peer.csv"))
     print(
         f"rankfill {seconds:.2f} s, pandas and IterativeImputer {peer:.2f} s: {seconds / peer:.2f}×"
     )
@@ -97,7 +97,7 @@ def writer(document, path):
 
 
 def large(folder, options):
-    frame = table(290_000, 50)
+    frame = table(310_000, 50)
     named = frame.insert_column(0, "site, " + pl.int_range(len(frame), eager=True).cast(pl.String))
     cases = {
         "plain CSV": (frame.drop(frame.columns[0]), {}),
@@ -113,7 +113,7 @@ def large(folder, options):
 
 def compare(path, spelling):
     ours, theirs = lambda: read_document(path, ReadOptions()), lambda: pd.read_csv(path, **spelling)
-    reads = best(3, ours, theirs)
+    reads = best(2, ours, theirs)
     matrix, write = writer(ours(), path.with_stem("ours"))
     filled = theirs()
     filled.iloc[:, -matrix.shape[1] :] = matrix

@@ -16,7 +16,6 @@ def test_parquet_keeps_its_types_and_its_pandas_index(read, filled, tmp_path):
             "when": pd.date_range("2024-01-01", periods=3, tz="UTC"),
             "kind": pd.Categorical(["x", "y", "x"]),
             "whole": [4, 9, 5],
-            "count": pd.array([1, None, 3], "Int64"),
             "^narrow.*$": np.array([0.1, 0.2, nan], np.float32),
             "flag": [True, False, True],
         },
@@ -24,10 +23,17 @@ def test_parquet_keeps_its_types_and_its_pandas_index(read, filled, tmp_path):
     )
     frame.to_parquet(tmp_path / "in [1].parquet")
     document = read(tmp_path / "in [1].parquet")
-    assert document.reading.modelled == ["whole", "count", "^narrow.*$"]
+    assert document.reading.modelled == ["whole", "^narrow.*$"]
     assert document.layout.rows.labels.tolist() == [30, 10, 20]
-    expected = frame.assign(count=[1, 7.5, 3]).fillna({"^narrow.*$": 7.5})
+    expected = frame.fillna({"^narrow.*$": 7.5})
     pd.testing.assert_frame_equal(pd.read_parquet(filled(document)), expected)
+
+
+def test_parquet_integers_with_holes_become_floats(read, filled, tmp_path):
+    frame = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": [4, 9, 5]})
+    frame.to_parquet(tmp_path / "in.parquet")
+    back = pd.read_parquet(filled(read(tmp_path / "in.parquet")))
+    pd.testing.assert_frame_equal(back, frame.assign(a=[1, 7.5, 3]))
 
 
 def test_parquet_text_is_modelled_when_asked(read, tmp_path):

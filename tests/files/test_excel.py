@@ -77,7 +77,8 @@ def test_formulas_keep_their_results_and_outlive_a_replaced_neighbour(read, fill
         book.active.append(row)
     book.save(path := tmp_path / "in.xlsx")
     shared = {
-        b't="n"><v>901</v>': b't="e"><f t="shared" ref="B2:B4" si="0">IF(A2&lt;2,NA(),A2)</f><v>#N/A</v>',
+        b't="n"><v>901</v>': b't="e"><f t="shared" ref="B2:B4" si="0">'
+        b"IF(A2&lt;2,NA(),A2)</f><v>#N/A</v>",
         b"<v>902</v>": b'<f t="shared" si="0"/><v>2</v>',
         b"<v>903</v>": b'<f t="shared" si="0"/><v>3</v>',
     }

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import warnings
 from collections.abc import Sequence
 
-from cyclopts import CycloptsError
-
 from rankfill.cli import terminal
-from rankfill.cli.commands import app
 from rankfill.errors import FitWarning, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on stderr."""
+    if arguments is None:
+        # The process is ours. A short run is mostly imports, whose objects are never garbage:
+        # searching them again and again, and once more at exit, takes a fifth of its time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
-        with warnings.catch_warnings(action="ignore", category=FitWarning):  # Summaries list them.
-            status = app(arguments, print_error=False, exit_on_error=False)
+        return _run(arguments)
     except KeyboardInterrupt:
         terminal.complain("interrupted")
         return terminal.INTERRUPTED
-    except CycloptsError as error:
-        error.verbose = False
-        terminal.complain(f"error: {error} See --help.")
-        return terminal.REFUSED
     except InputError as error:
         terminal.complain(f"error: {terminal.in_command_words(str(error))}")
         return terminal.REFUSED
@@ -40,4 +39,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             where = "Set RANKFILL_TRACEBACK=1 to see where."
             terminal.complain(f"error: {type(error).__name__}: {error} ({where})")
         return terminal.FAILED
-    return int(status or 0)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    from cyclopts import CycloptsError
+
+    from rankfill.cli.commands import app
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # Summaries list them.
+            return int(app(arguments, print_error=False, exit_on_error=False) or 0)
+    except CycloptsError as error:
+        error.verbose = False
+        raise InputError(f"{error} See --help.") from error

@@ -9,6 +9,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
@@ -52,7 +53,8 @@ class Summary:
 
 
 def complain(message: str) -> None:
-    sys.stdout.flush()
+    with suppress(OSError):
+        sys.stdout.flush()
     _write(sys.stderr, _harmless(f"rankfill: {' '.join(message.splitlines())}"))
 
 

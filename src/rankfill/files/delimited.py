@@ -27,7 +27,8 @@ _ENCODINGS = [
     *("cp1252", "cp932", "gb18030", "cp949"),
 ]
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
-_SAMPLE_CHARACTERS = 2**14
+_HIDDEN = "\ufdd0"  # Unicode keeps this one out of files, for uses like ours.
+_SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**14, 60
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Delimited(Grid):
         self.lengths = self._count_fields()
         if self.separator == " " and len(np.unique(self.lengths[self.lengths > 1])) > 1:
             # Columns lined up with runs of spaces.
-            self._lines = self._lines.str.strip_chars().str.replace_all(r'("[^"]*")| +( )', "$1$2")
+            self._lines = self._lines.str.strip_chars().str.replace_all(" +", " ")
             self.lengths = self._count_fields()
         self.shape = (len(self._lines), int(self.lengths.max()))
         limits.check(path, self.shape[0] * self.shape[1], limits.TABLE_CELLS, "cells", 30)
@@ -76,54 +77,53 @@ class Delimited(Grid):
         }
         self.parse(options.missing)
 
-    @property
-    def _field(self) -> str:
-        padding = "" if self.separator == " " else " *"
-        return rf'(?:{padding}"(?:[^"]|"")*"{padding}|[^{self._separator_pattern}\r\n]*)'
-
-    @property
-    def _separator_pattern(self) -> str:
-        return rf"\x{{{ord(self.separator):x}}}"
-
     def _records(self, text: str) -> pl.Series:
-        """The lines without their ends. A line break in quotes ends no line."""
+        """The lines without their ends, and with `_HIDDEN` for each separator in quotes.
+
+        A CSV parser would do, but it forgets which fields were quoted and padded.
+        """
+        separator, padding = rf"\x{{{ord(self.separator):x}}}", " *" * (self.separator != " ")
+        in_quotes = rf'{padding}"(?:[^"]|"")*"{padding}'
         lines = pl.read_lines(text.encode()).to_series()
         unclosed = self._has_quotes and (lines.str.count_matches('"', literal=True) % 2).sum()
         if unclosed or ("\r" in text and lines.str.contains("\r", literal=True).any()):
-            record = rf"{self._field}(?:{self._separator_pattern}{self._field})*(?:\r\n|\r|\n)"
+            field = rf"(?:{in_quotes}|[^{separator}\r\n]*)"
             whole = pl.Series([text if text.endswith(("\r", "\n")) else f"{text}\n"])
-            lines = whole.str.extract_all(record).explode().str.strip_chars_end("\r\n")
-        return lines.rechunk()
+            records = whole.str.extract_all(rf"{field}(?:{separator}{field})*(?:\r\n|\r|\n)")
+            lines = records.explode().str.strip_chars_end("\r\n")
+        if not self._has_quotes:
+            return lines.rechunk()
+        # A piece is a quoted field, a run of fields without quotes, or a field such as: 5" disk.
+        pattern = rf'(?:{in_quotes}|[^"]*|[^{separator}]*){separator}'
+        piece = pl.element().str.strip_suffix(self.separator)
+        hidden = piece.str.replace_all(self.separator, _HIDDEN, literal=True)
+        pieces = (pl.first() + self.separator).str.extract_all(pattern)
+        pieces = pieces.list.eval(pl.when(piece.str.contains('"')).then(hidden).otherwise(piece))
+        return _in_parallel(lines, pieces.list.join(self.separator))
 
     def _count_fields(self) -> Array:
-        lines = self._lines
-        if self._has_quotes:
-            counts = (lines + self.separator).str.count_matches(
-                self._field + self._separator_pattern
-            )
-            return counts.to_numpy().astype(np.int64)
-        return lines.str.count_matches(self.separator, literal=True).to_numpy().astype(np.int64) + 1
+        counts = _in_parallel(
+            self._lines, pl.first().str.count_matches(self.separator, literal=True)
+        )
+        return counts.to_numpy().astype(np.int64) + 1
 
     def _fields(self, rows: Array) -> pl.Series:
-        """As `text`, but with the quotes, and null past the end of a short line."""
-        lines, lengths, width = self._lines.gather(rows), self.lengths[rows], self.shape[1]
-        fields = lines.str.split(self.separator).explode()
-        if len(fields) != lengths.sum():  # Some separators stand inside quotes.
-            ended = (lines + self.separator).str.extract_all(self._field + self._separator_pattern)
-            fields = ended.explode().str.strip_suffix(self.separator)
+        """The cells of those rows as they were typed; null past the end of a short line."""
+        lengths, width = self.lengths[rows], self.shape[1]
+        fields = self._lines.gather(rows).str.split(self.separator).explode()
         if (lengths < width).any():
             present = (np.arange(width) < lengths[:, None]).ravel()
             fields = fields.gather(pl.Series(np.cumsum(present) - 1).set(pl.Series(~present), None))
         return fields
 
-    def text(self, rows: Array) -> pl.Series:
-        fields = self._fields(rows).fill_null("")
+    def _plain(self, fields: pl.Series) -> pl.Series:
+        fields = fields.fill_null("")
         if self._has_quotes:
             at = fields.str.contains('"', literal=True).arg_true()
             bare = fields.gather(at).str.strip_chars(" ")
             inner = bare.str.strip_prefix('"').str.strip_suffix('"')
             enclosed = inner.str.len_bytes() + 2 == bare.str.len_bytes()
-            inner = inner.str.replace_all('""', '"', literal=True)
+            inner = inner.str.replace_many(['""', _HIDDEN], ['"', self.separator])
             fields = fields.scatter(at, inner.zip_with(enclosed, bare))
         return fields
 
@@ -141,12 +141,9 @@ class Delimited(Grid):
         fills = quoted(fills, separator)
         for chunk in self.chunks(span):
             first, stop = np.searchsorted(rows, [chunk[0], chunk[-1] + 1])
-            if separator == self.separator:
-                fields = self._fields(chunk)
-            else:
-                fields = quoted(self.text(chunk), separator).zip_with(
-                    self._fields(chunk).is_not_null(), pl.Series([None], dtype=pl.String)
-                )
+            fields = self._fields(chunk)
+            if separator != self.separator:
+                fields = quoted(self._plain(fields), separator).set(fields.is_null(), None)
             formulas = 0
             if defuse:
                 words = np.flatnonzero(self.kinds[chunk] == numbers.TEXT)
@@ -160,7 +157,14 @@ class Delimited(Grid):
                 beyond = pl.Series((np.arange(width) >= lengths[:, None]).ravel())
                 fields = fields.fill_null("").set(beyond, None)
             lines = fields.reshape((len(chunk), width)).arr.join(separator)
-            yield lines.str.join(self.dialect.newline).item() + self.dialect.newline, formulas
+            text = lines.str.join(self.dialect.newline).item() + self.dialect.newline
+            yield text.replace(_HIDDEN, self.separator), formulas
+
+
+def _in_parallel(lines: pl.Series, expression: pl.Expr) -> pl.Series:
+    return (
+        lines.to_frame().lazy().select(expression).collect(engine="streaming").to_series().rechunk()
+    )
 
 
 def quoted(text: pl.Series, separator: str) -> pl.Series:
@@ -210,7 +214,8 @@ def _sniffed(text: str, long: bool) -> str:
     from clevercsv import Detector
 
     lines = text[:_SAMPLE_CHARACTERS].replace("\0", "").splitlines()
-    sample = "\n".join(lines[:-1] if len(lines) > 3 and len(text) > _SAMPLE_CHARACTERS else lines)
+    whole = lines[:-1] if len(lines) > 3 and len(text) > _SAMPLE_CHARACTERS else lines
+    sample = "\n".join(whole[:_SAMPLE_LINES])
     dialect = Detector().detect(sample, delimiters=[*_SEPARATORS, *([":"] if long else [])])
     if dialect is None:
         raise InputError("The separator between fields is unclear. Name it with --separator.")

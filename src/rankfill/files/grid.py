@@ -33,8 +33,15 @@ class Grid(ABC):
     separator: str | None = None
 
     @abstractmethod
+    def _fields(self, rows: Array) -> pl.Series:
+        """The cells of those rows, row after row, as the file holds them."""
+
+    def _plain(self, fields: pl.Series) -> pl.Series:
+        return fields
+
     def text(self, rows: Array) -> pl.Series:
         """The cells of those rows, row after row, unquoted; "" where a cell is empty."""
+        return self._plain(self._fields(rows))
 
     @abstractmethod
     def line(self, row: int) -> int:
@@ -51,12 +58,12 @@ class Grid(ABC):
         width = self.shape[1]
 
         def pick(chunk: Array) -> list[pl.Series]:
-            cells = self.text(chunk)
+            cells = self._fields(chunk)
             return [cells.gather_every(width, column) for column in columns]
 
         with Threads(pl.thread_pool_size()) as threads:
             parts = threads.map(pick, self.chunks(rows) if columns else [])
-        return [pl.concat(pieces, rechunk=True) for pieces in zip(*parts, strict=True)]
+        return [self._plain(pl.concat(pieces, rechunk=True)) for pieces in zip(*parts, strict=True)]
 
     def chunks(self, rows: Array) -> Iterator[Array]:
         step = max(1, CHUNK_CELLS // self.shape[1])

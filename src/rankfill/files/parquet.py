@@ -42,7 +42,6 @@ class ParquetTable(Table):
             raise InputError(f"{path.name} holds no rows.")
         limits.check(path, self.height * len(self.names), limits.TABLE_CELLS, "cells", 8)
         self._metadata = pl.read_parquet_metadata(path.resolve())
-        self._metadata.pop("ARROW:schema", None)
         index = json.loads(self._metadata.get("pandas", "{}")).get("index_columns", ())
         self.contents = [
             "index" if name in index else _content(dtype) for name, dtype in schema.items()
@@ -101,21 +100,11 @@ class ParquetTable(Table):
             super().write(path, edits, defuse)
             return
         frame = self.frame(edits).rename({str(at): name for at, name in enumerate(self.names)})
+        metadata = self._metadata
+        if frame.collect_schema().dtypes() != self._types:  # These two describe the old types.
+            metadata = {k: v for k, v in metadata.items() if k not in ("ARROW:schema", "pandas")}
         with replacing(path) as draft:
-            frame.sink_parquet(draft, metadata=self._metadata_for(frame.collect_schema()))
-
-    def _metadata_for(self, schema: pl.Schema) -> dict[str, str]:
-        """The file's own, so that pandas finds its index, and knows which columns became floats."""
-        if "pandas" not in self._metadata:
-            return self._metadata
-        described = json.loads(self._metadata["pandas"])
-        changed = {
-            n for n, dtype in zip(self.names, self._types, strict=True) if schema[n] != dtype
-        }
-        for column in described.get("columns", ()):
-            if column.get("field_name") in changed:
-                column.update(pandas_type="float64", numpy_type="float64", metadata=None)
-        return self._metadata | {"pandas": json.dumps(described)}
+            frame.sink_parquet(draft, metadata=metadata)
 
 
 def _content(dtype: pl.DataType) -> str:

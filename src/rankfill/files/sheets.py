@@ -137,11 +137,15 @@ class SheetTable(Table):
         return f"{self.place(row, column)} holds {text[:60]!r}"
 
     def numbers(self, columns: Sequence[int]) -> tuple[Array, Array | None]:
-        kinds = self._kinds.take(columns, axis=1)
+        run = list(columns) == list(range(columns[0], columns[-1] + 1))
+        picked = (
+            slice(columns[0], columns[-1] + 1) if run else list(columns)
+        )  # A view if it can be.
+        kinds = self._kinds[:, picked]
         if (stray := kinds == TEXT).any():
             row, at = divmod(int(stray.argmax()), len(columns))
             raise self._stray_word(row, columns[at])
-        values = self._of_body(self.grid.values).take(columns, axis=1)
+        values = self._of_body(self.grid.values)[:, picked]
         self._by_comma[list(columns)] = by_comma = settle_marks(
             values,
             kinds,

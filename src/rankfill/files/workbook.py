@@ -45,7 +45,7 @@ class Worksheet(Grid):
                     self.part = parts.get(name)
                     if self.part is not None:
                         _check_extent(path, self.part)
-                    self._load(book.get_sheet_by_name(name), options)
+                    self._load(book.get_sheet_by_name(name, load_merged_cells=True), options)
                     if np.count_nonzero(self.kinds >= numbers.NUMBER) >= _NUMBERS_IN_A_TABLE:
                         break
         except CalamineError as error:
@@ -71,7 +71,7 @@ class Worksheet(Grid):
         self.values[others], self.kinds[others] = numbers.parse(words, options.missing)
         self.values, self.kinds = self.values.reshape(self.shape), self.kinds.reshape(self.shape)
 
-    def text(self, rows: Array) -> pl.Series:
+    def _fields(self, rows: Array) -> pl.Series:
         return self._text.gather((rows[:, None] * self.shape[1] + np.arange(self.shape[1])).ravel())
 
     def line(self, row: int) -> int:
