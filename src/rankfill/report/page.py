@@ -55,7 +55,7 @@ def write_report(
         pictures["errors"] = _picture(plots.plot_errors, tested, 3.3)
     if tested is not None and tested.coverage is not None:
         pictures["calibration"] = _picture(plots.plot_calibration, tested, 3.4)
-    if plots.moving_traces(fit):
+    if fit.diagnostics is not None:
         pictures["traces"] = _picture(plots.plot_traces, fit, 2.4)
     if fit.validation is not None:
         pictures["validation"] = _picture(plots.plot_validation, fit, 2.6)

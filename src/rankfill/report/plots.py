@@ -12,6 +12,8 @@ from rankfill.arrays import Array
 from rankfill.data.axis import Axis
 from rankfill.data.units import column_moments
 from rankfill.errors import InputError
+from rankfill.estimates.base import Posterior
+from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.report.window import Window, label, observed_shares
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _BLUE, _ORANGE, _GREY = "#2563a8", "#d9730d", "#9aa3ad"
 _MOST_TICKS = 30
 _MOST_POINTS = 2000
-_MOST_TRACES = 4
+_MOST_TRACES = 3
 _MOST_BARS = 100
 
 
@@ -111,7 +113,9 @@ def plot_errors(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
         centres, scales = (part[evaluation.cols[some]] for part in moments)
         pairs = (pairs - centres) / np.where(scales > 0, scales, 1.0)
     opacity = float(np.clip(150 / pairs.shape[1], 0.2, 0.8))
-    points.scatter(*pairs, s=12, color=_BLUE, alpha=opacity, linewidths=0, rasterized=True)
+    points.scatter(
+        pairs[0], pairs[1], s=12, color=_BLUE, alpha=opacity, linewidths=0, rasterized=True
+    )
     middle = float(pairs.mean())
     points.axline((middle, middle), slope=1, color=_ORANGE, linewidth=1)
     points.set(title="A perfect fill lies on the line", xlabel="fill", ylabel="hidden value")
@@ -136,26 +140,24 @@ def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Fi
 
 
 def plot_traces(fit: Fit, figure: Figure | None = None) -> Figure:
-    """The chains' first few statistics through the run, one line for each chain."""
-    traces = moving_traces(fit)
-    if not traces:
+    """One cell's signal and the statistics that were not held fixed, a line for each chain."""
+    posterior = fit.inference.estimate
+    if not isinstance(posterior, Posterior):
         raise InputError("This fit has no chains to trace. rf.Adaptive(), the default, has.")
-    figure, panels = _panels(figure, len(traces), 2.6)
-    for axes, (name, values) in zip(panels, traces.items(), strict=True):
-        step = -(-values.shape[1] // 400)
-        axes.plot(np.arange(0, values.shape[1], step), values[:, ::step].T, lw=0.7, alpha=0.8)
-        axes.set(title=name.replace("_", " "), xlabel="draw")
-    return figure
-
-
-def moving_traces(fit: Fit) -> dict[str, Array]:
-    """The (chains, draws) statistics worth a panel: those that were not held fixed."""
-    moving = [
-        (name, values)
+    rows, cols = watched_cells(fit.observations, fit.task.settings.seed)
+    picks = np.arange(np.prod(posterior.draw_shape))
+    cell = posterior.sample(rows[:1], cols[:1], "signal", picks).reshape(posterior.draw_shape)
+    traces = [("one cell's estimate", cell)] + [
+        (name.replace("_", " "), values)
         for name, values in fit.trace.items()
         if values.ndim == 2 and (np.ptp(values, axis=1) > 0).any()
     ]
-    return dict(moving[:_MOST_TRACES])
+    figure, panels = _panels(figure, min(len(traces), _MOST_TRACES), 2.6)
+    for axes, (name, values) in zip(panels, traces, strict=False):
+        step = -(-values.shape[1] // 400)
+        axes.plot(np.arange(0, values.shape[1], step), values[:, ::step].T, lw=0.7, alpha=0.8)
+        axes.set(title=name, xlabel="draw")
+    return figure
 
 
 def plot_validation(fit: Fit, figure: Figure | None = None) -> Figure:

@@ -64,14 +64,18 @@ def _typical_gap(fit: Fit) -> int | None:
     cells = fit.observations
     if cells.density < 0.3:
         return None
-    missing = np.isnan(cells.dense())
+    missing = np.ones(cells.shape, bool)
+    missing[cells.rows, cells.cols] = False
     length, size = max((_median_run(lines), lines.shape[1]) for lines in (missing, missing.T))
     by_chance = 2 / cells.density - 1
     return min(length, size // 3) if min(length, size // 3) >= _LEAST_GAP * by_chance else None
 
 
 def _median_run(missing: Array) -> int:
-    steps = np.diff(missing[~missing.all(axis=1)].astype(np.int8), prepend=0, append=0).ravel()
+    edge = np.int8(0)
+    steps = np.diff(
+        missing[~missing.all(axis=1)].astype(np.int8), prepend=edge, append=edge
+    ).ravel()
     lengths = np.flatnonzero(steps < 0) - np.flatnonzero(steps > 0)
     if not len(lengths):
         return 0

@@ -15,7 +15,7 @@ from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.estimates.base import Posterior
 
-SIDE = 160
+_SIDE, _LONGEST_SIDE = 160, 500
 _SPARSE = 0.1
 _CHUNK = 2**22
 _LONGEST_LABEL = 40
@@ -23,7 +23,7 @@ _LONGEST_LABEL = 40
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """At most `SIDE` rows and columns, in their own order. Every matrix here is (rows, cols)."""
+    """At most `_SIDE`² cells, on rows and columns in their own order. Matrices are (rows, cols)."""
 
     fit: Fit
 
@@ -34,15 +34,15 @@ class Window:
 
     @cached_property
     def rows(self) -> Array:
-        return self._pick(self.fit.observations.row_counts)
+        return self._pick(self.fit.observations.row_counts, self.fit.shape[1])
 
     @cached_property
     def cols(self) -> Array:
-        return self._pick(self.fit.observations.column_counts)
+        return self._pick(self.fit.observations.column_counts, self.fit.shape[0])
 
     @property
     def is_whole(self) -> bool:
-        return max(self.fit.shape) <= SIDE
+        return (len(self.rows), len(self.cols)) == self.fit.shape
 
     @cached_property
     def by_position(self) -> Fit:
@@ -74,12 +74,13 @@ class Window:
         deviations = self.by_position.std(self.rows[:, None], self.cols)
         return np.where(np.isnan(self.data), deviations, np.nan)
 
-    def _pick(self, counts: Array) -> Array:
-        if len(counts) <= SIDE:
+    def _pick(self, counts: Array, across: int) -> Array:
+        most = min(_LONGEST_SIDE, _SIDE**2 // min(across, _SIDE))
+        if len(counts) <= most:
             return np.arange(len(counts))
         if self.shows_fullest:
-            return np.sort(np.argpartition(counts, -SIDE)[-SIDE:])
-        return np.linspace(0, len(counts) - 1, SIDE).round().astype(np.int64)
+            return np.sort(np.argpartition(counts, -most)[-most:])
+        return np.linspace(0, len(counts) - 1, most).round().astype(np.int64)
 
 
 def observed_shares(cells: Observations, side: int = 250) -> Array:

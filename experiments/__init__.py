@@ -1,0 +1,1 @@
+"""The paper's experiments, rerun through the public interface: python -m experiments."""
