@@ -1,11 +1,10 @@
-import array_api_strict
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankfill.linalg.devices import Device, Processor
-from rankfill.linalg.polar import polar_schedule, singular_values
+from rankfill.linalg.devices import Device, Processor, Torch
+from rankfill.linalg.polar import polar_schedule
 
 
 def through(schedule, values):
@@ -50,10 +49,25 @@ def test_a_long_schedule_reaches_the_polar_factor(shape):
     np.testing.assert_allclose(polar, u @ vt, atol=1e-3)
 
 
-@pytest.mark.parametrize("xp", [np, array_api_strict])
-@pytest.mark.parametrize("smallest", [1.0, 1e-3, 1e-11])
-def test_singular_values_hold_where_the_gram_matrix_loses_them(xp, smallest):
+@pytest.mark.parametrize("device", [Processor(), Device("array_api_strict")], ids=["gram", "api"])
+@pytest.mark.parametrize("smallest", [1.0, 1e-3, 1e-8, 1e-11, 0.0])
+def test_nuclear_norm_is_exact_however_small_the_singular_values(device, smallest):
     u, _, vt = np.linalg.svd(np.random.default_rng(0).standard_normal((9, 6)), full_matrices=False)
-    expected = np.array([smallest, 2 * smallest, 3 * smallest, 4, 5, 6])
-    found = singular_values(xp, xp.asarray(((u * expected) @ vt)[None]))
-    np.testing.assert_allclose(np.from_dlpack(found)[0], expected, rtol=1e-3)
+    singular = np.array([smallest, 2 * smallest, 3 * smallest, 4, 5, 6])
+    norms = device.nuclear_norm(device.put(np.array([(u * singular) @ vt, u @ vt])))
+    np.testing.assert_allclose(norms, [singular.sum(), 6], rtol=2e-12)
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+@pytest.mark.parametrize("lowest", [1e-2, 1e-5])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 5), (60, 60), (100, 33), (130, 70)])
+def test_half_precision_force_is_close_to_the_float32_one(name, lowest, shape):
+    torch = pytest.importorskip("torch")
+    if name == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    stack = np.random.default_rng(0).standard_normal((3, *shape))
+    device, headroom = Torch(name=name), np.array([1.01, 2.0, 5.0])
+    schedule = polar_schedule(lowest, 0.01, halley=False)
+    polar = device.get(device.polar(device.put(stack), schedule, device.put(headroom)))
+    expected = Processor().polar(stack, schedule, headroom)
+    assert np.linalg.norm(polar - expected) < 0.02 * np.linalg.norm(expected)

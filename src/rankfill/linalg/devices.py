@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -10,10 +12,10 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.errors import InputError
-from rankfill.linalg.polar import newton_schulz, singular_values
+from rankfill.linalg.polar import newton_schulz, norm_by_eigenvalues, norm_by_products
 
-# These lift singular values from 0.002 of the largest; smaller ones would drown in float16.
-_HALF_PRECISION_STEPS = 8
+# These lift singular values from 0.0003 of the largest; smaller ones would drown in float16.
+_HALF_PRECISION_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Device:
         """`linalg.polar.newton_schulz`, in any float type."""
         return newton_schulz(self.xp, stack, schedule, headroom)
 
-    def singular_values(self, stack: Any) -> Array:
-        """(stack, columns) ascending, on the host."""
-        return self.get(singular_values(self.xp, stack))
+    def nuclear_norm(self, stack: Any) -> Array:
+        """(stack,) exact to rounding, on the host."""
+        return self.get(norm_by_products(self.xp, stack))
 
     def squares(self, stack: Any) -> Array:
         """(stack,) sums of squares, on the host."""
@@ -79,6 +81,9 @@ class Processor(Device):
         polar_steps(stack, schedule, headroom, out)
         return out
 
+    def nuclear_norm(self, stack: Array) -> Array:
+        return norm_by_eigenvalues(stack)
+
 
 @dataclass(frozen=True)
 class Torch(Device):
@@ -101,12 +106,34 @@ class Torch(Device):
     def polar(self, stack: Any, schedule: Array, headroom: Any) -> Any:
         """The same steps, the last few in float16 and padded for the tensor cores."""
         torch, (_, rows, columns) = import_module("torch"), stack.shape
+        small = rows <= 128 and columns <= 64 and len(schedule) <= _HALF_PRECISION_STEPS
+        if small and stack.is_cuda and (fused := _triton_polar(self.name)):
+            return fused(stack, _coefficients(schedule.tobytes(), self.name), headroom)
         early = max(1, len(schedule) - _HALF_PRECISION_STEPS)
         work = newton_schulz(self.xp, stack, schedule[:early], headroom).half()
         work = torch.nn.functional.pad(work, (0, -columns % 8, 0, -rows % 8))
         for linear, cubic in schedule[early:, :2].tolist():
             work = torch.baddbmm(work, work, work.mT @ work, beta=linear, alpha=cubic)
         return work[:, :rows, :columns]
+
+
+@lru_cache(maxsize=16)
+def _coefficients(schedule: bytes, name: str) -> Any:
+    """A schedule on the GPU. Sending it at every step would make the host wait for the device."""
+    return Torch(name=name).put(np.frombuffer(schedule).reshape(-1, 3).astype(np.float32))
+
+
+@cache
+def _triton_polar(name: str) -> Callable[..., Any] | None:
+    """The fused kernel, if it runs: it needs Triton, a C compiler and a recent enough GPU."""
+    put = Torch(name=name).put
+    try:
+        from rankfill.kernels.polar_triton import polar_steps
+
+        polar_steps(put(np.ones((1, 2, 2))), put(np.ones((2, 3), np.float32)), put(np.ones(1)))
+    except Exception:
+        return None
+    return polar_steps
 
 
 def open_device(name: str) -> Device:

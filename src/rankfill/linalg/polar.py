@@ -6,11 +6,13 @@ follows the Python array API.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.linalg.shrink import nuclear_norm
 
 # A singular value of 1 must stay under the first step's range whatever the rounding.
 LEAST_HEADROOM = 1.01
@@ -65,24 +67,49 @@ def newton_schulz(xp: Any, stack: Any, schedule: Array, headroom: Any) -> Any:
     value, and then takes the steps of `schedule`, which has no Halley steps.
     """
     stack = xp.astype(stack / xp.linalg.matrix_norm(stack, keepdims=True), xp.float32)
-    gram = stack.mT @ stack
-    bound = xp.sqrt(xp.linalg.matrix_norm(gram, keepdims=True))
-    bound *= xp.astype(headroom, xp.float32)[:, None, None]
-    stack, gram = stack / bound, gram / bound**2
-    identity = xp.eye(gram.shape[-1], dtype=xp.float32, device=stack.device)
-    for step, (linear, cubic) in enumerate(schedule[:, :2].tolist()):
-        if step:
-            gram = stack.mT @ stack
+    bound = spectral_bound(xp, stack) * xp.astype(headroom, xp.float32)
+    return _cubic_steps(xp, stack / bound[:, None, None], schedule)
+
+
+def spectral_bound(xp: Any, stack: Any) -> Any:
+    """(stack,) ‖XᵀX‖_F^½."""
+    return xp.sqrt(xp.linalg.matrix_norm(stack.mT @ stack))
+
+
+def norm_by_products(xp: Any, stack: Any) -> Any:
+    """(stack,) nuclear norms as ⟨X, UVᵀ⟩, with the polar factor converged in float64.
+
+    A GPU does this faster than it decomposes. One round resolves singular values down to 1e-7 of
+    the matrix's size; if any lie below that, a second round leaves only what rounding does.
+    """
+    polar = stack / xp.linalg.matrix_norm(stack, keepdims=True)
+    for _ in range(2):
+        polar = _cubic_steps(xp, polar, _exact_schedule())
+        if xp.all(xp.linalg.matrix_norm(polar) ** 2 > stack.shape[-1] - 1e-6):
+            break
+    return xp.sum(polar * stack, axis=(1, 2))
+
+
+def norm_by_eigenvalues(stack: Array) -> Array:
+    """(stack,) nuclear norms of a NumPy stack, from the Gram matrices where they resolve it."""
+    squared = np.linalg.eigvalsh(stack.mT @ stack)
+    # One value near zero is usual in a square matrix, and costs at most 1e-8 of the largest.
+    if (squared[:, min(1, stack.shape[-1] - 1)] < _GRAM_RESOLUTION * squared[:, -1]).any():
+        return nuclear_norm(stack)
+    norms: Array = np.sqrt(np.abs(squared)).sum(axis=-1)
+    return norms
+
+
+@cache
+def _exact_schedule() -> Array:
+    return polar_schedule(1e-7, 1e-12, halley=False)
+
+
+def _cubic_steps(xp: Any, stack: Any, schedule: Array) -> Any:
+    identity = xp.eye(stack.shape[-1], dtype=stack.dtype, device=stack.device)
+    for linear, cubic, _ in schedule.tolist():
+        gram = stack.mT @ stack
         gram *= cubic
         gram += linear * identity
         stack = stack @ gram
     return stack
-
-
-def singular_values(xp: Any, stack: Any) -> Any:
-    """(stack, columns) ascending singular values, from the Gram matrix where it resolves them."""
-    squared = xp.linalg.eigvalsh(stack.mT @ stack)
-    # One value near zero is usual in a square matrix, and costs at most 1e-8 of the largest.
-    if xp.any(squared[:, min(1, squared.shape[1] - 1)] < _GRAM_RESOLUTION * squared[:, -1]):
-        return xp.flip(xp.linalg.svdvals(stack), axis=-1)
-    return xp.sqrt(xp.abs(squared))

@@ -19,7 +19,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.linalg.devices import Device
-from rankfill.linalg.polar import LEAST_HEADROOM, polar_schedule
+from rankfill.linalg.polar import LEAST_HEADROOM, polar_schedule, spectral_bound
 from rankfill.mcmc.adaptation import robbins_monro, running_mean
 from rankfill.mcmc.target import Target, metropolis
 
@@ -61,19 +61,13 @@ class Tuning:
 class HamiltonianState:
     matrix: Any
     """(stack, rows, columns) float64 on the device, with rows ≥ columns."""
-    singular: Array
-    """(stack, columns) ascending."""
+    norm: Array
     misfit: Array
     polar: Any
     """The force's polar factor at `matrix`, under `schedule` and `headroom`."""
     schedule: Array
     headroom: Any
     tuning: Tuning
-
-    @property
-    def norm(self) -> Array:
-        norm: Array = self.singular.sum(axis=-1)
-        return norm
 
 
 @dataclass(frozen=True)
@@ -85,14 +79,14 @@ class Hamiltonian:
     def start(self, matrix: Any, target: Target) -> HamiltonianState:
         count, rows, columns = matrix.shape
         step = np.full(count, min(_LONGEST_STEP, 1.4 * (rows * columns) ** -0.25))
-        singular = self.device.singular_values(matrix)
+        norm = self.device.nuclear_norm(matrix)
         tuning = Tuning(step, np.full(count, 1 / rows), np.ones(count), np.ones(count), matrix)
-        tuning = replace(tuning, fade=self._fade(singular, target, tuning))
-        return self._tuned(matrix, singular, self._misfit(matrix, target), tuning)
+        tuning = replace(tuning, fade=self._fade(matrix, target, tuning))
+        return self._tuned(matrix, norm, self._misfit(matrix, target), tuning)
 
     def relocate(self, state: HamiltonianState, matrix: Any, target: Target) -> HamiltonianState:
-        singular = self.device.singular_values(matrix)
-        return self._tuned(matrix, singular, self._misfit(matrix, target), state.tuning)
+        norm = self.device.nuclear_norm(matrix)
+        return self._tuned(matrix, norm, self._misfit(matrix, target), state.tuning)
 
     def step(
         self, state: HamiltonianState, target: Target, rng: np.random.Generator
@@ -127,8 +121,8 @@ class Hamiltonian:
         polar = device.polar(matrix, state.schedule, state.headroom)
         move += 0.5 * impulse(matrix, polar)
 
-        singular, misfit = device.singular_values(matrix), self._misfit(matrix, target)
-        log_ratio = target.energy((state.singular - singular).sum(axis=-1), state.misfit - misfit)
+        norm, misfit = device.nuclear_norm(matrix), self._misfit(matrix, target)
+        log_ratio = target.energy(state.norm - norm, state.misfit - misfit)
         log_ratio += 0.5 * (device.squares(momentum) - device.squares(move / spread))
         accepted, probability = metropolis(log_ratio, rng)
         if not (count := np.count_nonzero(accepted)):
@@ -136,10 +130,10 @@ class Hamiltonian:
         if count < len(accepted):
             matrix = device.choose(accepted, matrix, state.matrix)
             polar = device.choose(accepted, polar, state.polar)
-            singular = np.where(accepted[:, None], singular, state.singular)
+            norm = np.where(accepted, norm, state.norm)
             misfit = np.where(accepted, misfit, state.misfit)
         force = (polar, state.schedule, state.headroom)
-        return HamiltonianState(matrix, singular, misfit, *force, state.tuning), probability
+        return HamiltonianState(matrix, norm, misfit, *force, state.tuning), probability
 
     def adapt(
         self, state: HamiltonianState, target: Target, acceptance: Array, iteration: int
@@ -157,23 +151,18 @@ class Hamiltonian:
         breadth = running_mean(tuning.breadth, latest, iteration)
         centre = running_mean(tuning.centre, state.matrix, iteration)
         tuning = Tuning(np.minimum(step, _LONGEST_STEP), pressure, tuning.fade, breadth, centre)
-        fade = running_mean(tuning.fade, self._fade(state.singular, target, tuning), iteration)
-        return self._tuned(state.matrix, state.singular, state.misfit, replace(tuning, fade=fade))
+        fade = running_mean(tuning.fade, self._fade(state.matrix, target, tuning), iteration)
+        return self._tuned(state.matrix, state.norm, state.misfit, replace(tuning, fade=fade))
 
-    def _fade(self, singular: Array, target: Target, tuning: Tuning) -> Array:
+    def _fade(self, matrix: Any, target: Target, tuning: Tuning) -> Array:
         seen_mass, hole_mass = _masses(target, tuning)
         seen = target.counts / math.prod(target.values.shape[1:])
         spread = np.sqrt(seen / seen_mass + (1 - seen) / hole_mass)
         fade = np.minimum(_FADE_STEPS * tuning.step * spread, _FADE_ENERGY / target.rate)
-        # The singular values of an oblong matrix stay away from zero.
-        fade = np.maximum(fade, 0.9 * singular[:, 0] - 1.5 * spread)
-        largest = singular[:, -1]
-        bound = largest * np.sum((singular / largest[:, None]) ** 4, axis=-1) ** 0.25
+        bound = self.device.get(spectral_bound(self.device.xp, matrix))
         return np.asarray(np.clip(fade / bound, 1e-7, 0.5))
 
-    def _tuned(
-        self, matrix: Any, singular: Array, misfit: Array, tuning: Tuning
-    ) -> HamiltonianState:
+    def _tuned(self, matrix: Any, norm: Array, misfit: Array, tuning: Tuning) -> HamiltonianState:
         # One schedule serves the stack; headroom moves its fade to where each matrix wants it.
         lowest = float(tuning.fade.min())
         tolerance = float(np.clip(_RIPPLE * np.median(tuning.step) ** 2, 1e-6, 0.02))
@@ -181,7 +170,7 @@ class Hamiltonian:
         schedule = polar_schedule(lowest / LEAST_HEADROOM, tolerance, halley=halley)
         headroom = self.device.put(tuning.fade * (LEAST_HEADROOM / lowest))
         polar = self.device.polar(matrix, schedule, headroom)
-        return HamiltonianState(matrix, singular, misfit, polar, schedule, headroom, tuning)
+        return HamiltonianState(matrix, norm, misfit, polar, schedule, headroom, tuning)
 
     def _misfit(self, matrix: Any, target: Target) -> Array:
         return self.device.squares(target.residual(matrix))

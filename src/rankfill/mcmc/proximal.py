@@ -98,7 +98,7 @@ def _locate(matrix: Array, target: Target, delta: Array) -> ProximalState:
     # The Gram matrix's eigenvectors cost half of an SVD, and are all that shrinking needs.
     squared, vectors = np.linalg.eigh(centre.mT @ centre)
     singular = np.sqrt(np.abs(squared))
-    norm = (singular if centre is matrix else _HOST.singular_values(matrix)).sum(axis=-1)
+    norm = singular.sum(axis=-1) if centre is matrix else _HOST.nuclear_norm(matrix)
     return ProximalState(matrix, norm, misfit, delta, pull, centre, singular, vectors)
 
 

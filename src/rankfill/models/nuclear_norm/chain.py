@@ -91,7 +91,7 @@ class NuclearNormSampler:
             return centre + device.normal(rng, shape) * spread**0.5
 
         matrix = scattered(centre, noise, variance / 2)
-        penalty = scales.first_penalty(noise, device.singular_values(matrix).sum(axis=-1))
+        penalty = scales.first_penalty(noise, device.nuclear_norm(matrix))
         if not isinstance(scales.penalty, str):  # Then λ need not suit the data's own scale.
             rate = scales.rate(penalty, noise)
             centre = device.put(shrink(device.get(centre), rate))
@@ -171,7 +171,7 @@ class NuclearNormSampler:
         matrix = old.matrix + growth * (old.matrix - stretch.anchor)
         penalty = state.penalty * np.exp(stretch.penalty_power * log_factor)
         noise = state.noise * np.exp(stretch.noise_power * log_factor)
-        norm = device.singular_values(matrix).sum(axis=-1)
+        norm = device.nuclear_norm(matrix)
         misfit = device.squares(self.target(penalty, noise).residual(matrix))
         log_ratio = self.scales.log_density(penalty, noise, norm, misfit)
         log_ratio -= self.scales.log_density(state.penalty, state.noise, old.norm, old.misfit)
