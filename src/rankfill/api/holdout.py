@@ -20,9 +20,7 @@ _SMOOTHER = 0.8
 
 def random_cells(cells: Observations, fraction: float, rng: np.random.Generator) -> Array:
     """(cells,) a mask of cells picked at random."""
-    hidden = np.zeros(cells.count, bool)
-    hidden[rng.choice(cells.count, max(1, round(fraction * cells.count)), replace=False)] = True
-    return _sparing_last_cells(cells, hidden)
+    return _sparing_last_cells(cells, _some(cells.count, fraction, rng))
 
 
 def random_runs(
@@ -47,9 +45,8 @@ def random_runs(
     length = length or int(np.clip(size // 5, 2, _LONGEST_RUN))
     starts = rng.integers(length, size=count)
     keys = lines.astype(np.int64) * (size // length + 2) + (steps + starts[lines]) // length
-    runs = np.unique(keys)
-    picked = rng.choice(runs, max(1, round(fraction * len(runs))), replace=False)
-    return _sparing_last_cells(cells, np.isin(keys, picked))
+    runs, of_cell = np.unique(keys, return_inverse=True)
+    return _sparing_last_cells(cells, _some(len(runs), fraction, rng)[of_cell])
 
 
 def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
@@ -77,6 +74,13 @@ def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Arr
     hidden = np.zeros(cells.count, bool)
     hidden[found[found >= 0]] = True
     return hidden
+
+
+def _some(count: int, fraction: float, rng: np.random.Generator) -> Array:
+    """(count,) a mask with that fraction true, and at least one."""
+    picked = np.zeros(count, bool)
+    picked[rng.choice(count, max(1, round(fraction * count)), replace=False)] = True
+    return picked
 
 
 def _roughness(lines: Array, values: Array) -> float:
