@@ -65,29 +65,42 @@ class FactorPosterior:
         return self._expected(draws.mean(axis=0, dtype=np.float64), draws, rows, cols)
 
     def mean_rows(self, start: int, stop: int) -> Array:
+        mean, variance = self._row_moments(start, stop, with_variance=not self.frame.is_linear)
+        if self.correction is not None:
+            mean += self.correction.shift[start:stop]
+            variance *= self.correction.stretch[start:stop] ** 2
+        rows, cols = np.arange(start, stop)[:, None], np.arange(mean.shape[1])
+        return self._through_frame(mean, variance, rows, cols)
+
+    def latent_matrices(self) -> tuple[Array, Array]:
+        """(rows, columns) means and standard deviations of uncorrected values, on the model's scale."""
+        mean, variance = self._row_moments(0, self.left.shape[1], with_variance=True)
+        noise = np.outer(*(each[:-1] ** 2 for each in self._line_noise)) * self._tail_variance
+        return mean, np.sqrt(variance + noise)
+
+    def _row_moments(self, start: int, stop: int, *, with_variance: bool) -> tuple[Array, Array]:
+        """Of the signal in whole rows. The mean alone is one long matrix product."""
         count, width = len(self.left), self.right.shape[1]
-        curved = not self.frame.is_linear
         total, squares = np.zeros((2, stop - start, width))
-        batch = max(1, _BATCH_NUMBERS // (total.size if curved else self.right[0].size + total.size // 8))
+        numbers = total.size if with_variance else (stop - start + width) * self.left.shape[2]
+        batch, origin = max(1, _BATCH_NUMBERS // numbers), np.zeros((), self.left.dtype)
         for first in range(0, count, batch):
             picks = slice(first, first + batch)
             left, right = self.left[picks, start:stop], self.right[picks]
             left = np.concatenate([left, np.ones_like(left[..., :1])], axis=2)
             right = np.concatenate([np.ones_like(right[..., :1]), right[..., 1:], right[..., :1]], 2)
             field = None if self.field is None else self.field[picks, start:stop]
-            if curved:
+            if with_variance:
                 signal = left @ right.mT if field is None else left @ right.mT + field
+                origin = origin if first else signal[0].copy()
+                signal -= origin
                 total += signal.sum(axis=0)
-                squares += np.einsum("sij,sij->ij", signal, signal, dtype=np.float64)
+                squares += np.einsum("sij,sij->ij", signal, signal)
             else:
                 total += np.tensordot(left, right, ((0, 2), (0, 2)))
                 total += 0 if field is None else field.sum(axis=0)
-        mean, rows, cols = total / count, np.arange(start, stop)[:, None], np.arange(width)
-        variance = (squares / count - mean**2).clip(0)
-        if self.correction is not None:
-            mean += self.correction.shift[start:stop]
-            variance *= self.correction.stretch[start:stop] ** 2
-        return self._through_frame(mean, variance, rows, cols)
+        total /= count
+        return origin + total, (squares / count - total**2).clip(0) if with_variance else squares
 
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         draws = self.latent(rows, cols)

@@ -70,7 +70,7 @@ def _stencil(field: Field) -> dict[tuple[int, int], float]:
 
 
 def update(
-    state: State, problem: Problem, rng: np.random.Generator, threads: Threads, depth: noise.Depth
+    state: State, problem: Problem, rng: np.random.Generator, threads: Threads, shapes_too: bool
 ) -> None:
     """Draw the field, then the factors with the signal held fixed, then the field's parameters."""
     field = state.field
@@ -96,7 +96,7 @@ def update(
 
     _draw_slopes(field, weights, rng)
     errors = _filtered(field.values, _stencil(field))
-    _draw_innovation_noise(field, errors, problem, rng, threads, depth)
+    _draw_innovation_noise(field, errors, problem, rng, threads, shapes_too)
 
 
 def _edges(field: Field) -> list[tuple[slice, slice]]:
@@ -183,7 +183,7 @@ def _draw_innovation_noise(
     problem: Problem,
     rng: np.random.Generator,
     threads: Threads,
-    depth: noise.Depth,
+    shapes_too: bool,
 ) -> None:
     rows, cols, cells = field.noise.rows, field.noise.cols, field.noise.cells
     shape, rate = EDGE_PRIOR
@@ -194,4 +194,4 @@ def _draw_innovation_noise(
     for edge in _edges(field):
         errors[edge] *= field.edge**0.5
     data = (problem.full_pattern, np.full(len(cols), len(rows)), errors.ravel())
-    noise.update(field.noise, *data, problem.prior_shape, rng, threads, depth)
+    noise.update(field.noise, *data, problem.prior_shape, rng, threads, shapes_too)

@@ -25,7 +25,7 @@ def update(state: State, problem: Problem, rng: np.random.Generator) -> None:
     to_left, to_right = np.eye(size), np.eye(size)
     draw_shears(left, left_mix, to_left, right, right_mix, to_right, normals)
 
-    if not state.held:
+    if not state.rows.held:
         # Scale each factor, with the rows' precision following so that their energy stays.
         energies = np.einsum("kt,tkk->k", right_mix, right)[1:-1]
         shape = prior.terms(state.cols) / 2 + problem.prior_shape

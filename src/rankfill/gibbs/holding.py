@@ -3,27 +3,28 @@
 Uneven variances give the posterior many shallow modes: a row may be noisy or just unusual, and a
 column's variance may sit in its noise or in a factor of its own. The modes predict alike, but a
 chain hops between them so rarely that it would need thousands of sweeps to show it. So these
-variances are averaged over the end of scouting and then fixed (empirical Bayes). They are fixed all
-together, since any left free would shrink to undo the averaging.
+variances are averaged over the end of scouting and then fixed (empirical Bayes). Weights and the
+level that they multiply are fixed together, since a free level would shrink to undo the averaging.
 """
 
 import numpy as np
 
-from rankfill.gibbs.state import Scouting, State
+from rankfill.gibbs.state import Noise, Scouting, Side, State
 
 _UNEVEN = 0.25
 """The standard deviation of log weights from which they count as differing."""
 
 
-def _precisions(state: State) -> list[tuple[object, str]]:
-    noises = [state.noise, *([] if state.field is None else [state.field.noise])]
-    return [(each, name) for each in noises for name in ("rows", "cols")] + [
-        (side, name) for side in state.sides for name in ("weights", "precision")
-    ]
+def _blocks(state: State) -> list[Side | Noise]:
+    return [*state.sides, state.noise, *([] if state.field is None else [state.field.noise])]
+
+
+def _names(block: Side | Noise) -> tuple[str, str]:
+    return ("weights", "precision") if isinstance(block, Side) else ("rows", "cols")
 
 
 def accumulate(state: State, memory: Scouting) -> None:
-    variances = [1 / getattr(*place) for place in _precisions(state)]
+    variances = [1 / getattr(block, name) for block in _blocks(state) for name in _names(block)]
     if memory.calm:
         variances = [total + new for total, new in zip(memory.totals, variances, strict=True)]
     memory.totals, memory.calm = variances, memory.calm + 1
@@ -33,9 +34,21 @@ def end_scouting(state: State, *, known_noise: bool) -> None:
     memory, state.scouting = state.scouting, None
     if memory is None or not memory.calm:
         return
-    means = list(zip(_precisions(state), memory.totals, strict=True))
-    learned = [total for (_, name), total in means[2 * known_noise :] if name != "precision"]
-    state.held = state.field is not None or any(np.log(total).std() > _UNEVEN for total in learned)
-    if state.held:
-        for (holder, name), total in means:
-            setattr(holder, name, (memory.calm / total).astype(getattr(holder, name).dtype))
+    totals = iter(memory.totals)
+    for block in _blocks(state):
+        means = {name: memory.calm / next(totals) for name in _names(block)}
+        uneven = any(np.log(mean).std() > _UNEVEN for name, mean in means.items() if name != "precision")
+        # Without factors, the signal is as slow as the variance of offsets that may not exist.
+        bare = isinstance(block, Side) and state.rank == 0 and len(block.factors) >= 20
+        block.held = (uneven or bare or state.field is not None) and not (known_noise and block is state.noise)
+        if block.held:
+            for name, mean in means.items():
+                setattr(block, name, mean.astype(getattr(block, name).dtype))
+
+
+def release(state: State) -> Scouting:
+    """Let the variances move again, and begin a new average."""
+    for block in _blocks(state):
+        block.held = False
+    state.scouting = Scouting()
+    return state.scouting

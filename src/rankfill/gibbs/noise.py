@@ -1,7 +1,5 @@
 """Noise whose precision is a product of one weight for the row and one for the column."""
 
-from enum import Enum, auto
-
 import numpy as np
 
 from rankfill.arrays import Array
@@ -14,14 +12,6 @@ from rankfill.threads import Threads
 from rankfill.tune import T
 _LEAST_SHAPES = (T("rown", 2), T("coln", 1))
 """These bound how far a line's noise can stray, and keep the variance of an empty one finite."""
-
-
-class Depth(Enum):
-    """How much of the hierarchy an update draws. Each includes those before it."""
-
-    TAILS = auto()
-    WEIGHTS = auto()
-    SHAPES = auto()
 
 
 def squares(
@@ -51,24 +41,24 @@ def update(
     prior_shape: float,
     rng: np.random.Generator,
     threads: Threads,
-    depth: Depth,
+    shapes_too: bool,
 ) -> None:
     """Draw `noise`, given the (cells,) residuals."""
     if noise.shares is not None:
         tails.update(noise, pattern, residuals, rng, threads)
-    if depth is Depth.TAILS:
+    if noise.held:
         return
     row_shape, column_shape = noise.shapes
-    if depth is Depth.SHAPES or row_shape < np.inf:
+    if shapes_too or row_shape < np.inf:
         sums = squares(noise, pattern, residuals, 0, threads)
-        if depth is Depth.SHAPES:
+        if shapes_too:
             row_shape = hierarchy.draw_shape(pattern.counts, sums, _LEAST_SHAPES[0], rng)
         noise.rows = hierarchy.draw_weights(pattern.counts, sums, row_shape, rng)
 
     sums = squares(noise, pattern, residuals, 1, threads)
     relative = noise.cols / noise.level
     level = rng.gamma(prior_shape + len(residuals) / 2) / (noise.floor + relative @ sums / 2)
-    if depth is Depth.SHAPES:
+    if shapes_too:
         column_shape = hierarchy.draw_shape(column_counts, level * sums, _LEAST_SHAPES[1], rng)
     noise.cols = level * hierarchy.draw_weights(column_counts, level * sums, column_shape, rng)
     noise.shapes = (row_shape, column_shape)

@@ -91,6 +91,10 @@ class Problem:
         grid.ravel()[self.places] = by_row
         return grid
 
+    def holes(self) -> Array:
+        """(rows, columns) true where there is no cell."""
+        return ~self.on_grid(np.ones(self.cells.count, bool))
+
     @cached_property
     def full_pattern(self) -> Pattern:
         """Every cell of the matrix."""

@@ -46,7 +46,7 @@ def prune(state: State, problem: Problem) -> int:
     if state.rank == 0:
         return 0
     energies, to_left, to_right = strengths(state, problem)
-    kept = int((energies > T("prune", 1.0)).sum())
+    kept = int((energies > 1 + T("prune", 2.0) * effective_lines(problem).min() ** (-1 / 3)).sum())
     dropped = state.rank - kept
     if dropped:
         scales = np.sqrt(np.mean(np.square(state.cols.factors[:, 1:] @ to_right[:, :kept]), axis=0))
@@ -85,7 +85,7 @@ def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *,
     if not force:
         scores *= 1 - 2 * rng.integers(2, size=len(scores), dtype=np.int8)
         edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
-        margin = T("margin", 0.5) * effective_lines(problem).mean() ** (-2 / 3)
+        margin = T("margin", 1.5) * effective_lines(problem).mean() ** (-2 / 3)
         found = int((values > edge * (1 + margin)).sum())
         # Where some stand out, more lie just beneath, and pruning is quicker than growing.
         count = min(most, 2 * found + state.rank // 4) if found else 0

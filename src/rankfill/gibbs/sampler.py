@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.gibbs import holding, result, scouting
+from rankfill.gibbs import holding, scouting, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
 from rankfill.mcmc.sampler import Phase, Plan, Statistics
 from rankfill.tune import T
 
+_TRACED_CELLS = 20_000
 _THREADED_CELLS = 20_000
 
 
@@ -50,9 +52,19 @@ class FactorSampler:
         sweep(state, self.problem, rng, phase.threads)
         if phase.stage == "scout":
             return state, {"settled": scouting.review(state, self.problem, rng)}
-        noise, counts = state.noise, self.problem.cells.column_counts
-        spreads = result.column_noise(1 / noise.rows, 1 / noise.cols, noise.shares, self.problem)
-        return state, {"noise": float(np.sqrt(np.nan_to_num(spreads**2) @ counts / max(counts.sum(), 1)))}
+        return state, {"noise": self._realised_noise(state)}
+
+    def _realised_noise(self, state: State) -> float:
+        """The root mean square of this draw's residuals in the data's units, wild cells left out."""
+        part = slice(None, None, 1 + len(state.residuals) // _TRACED_CELLS)
+        errors = state.residuals[part] * self._slopes[self.problem.cells.cols[part]]
+        if state.noise.cells is not None:
+            errors = errors[state.noise.cells[part] > 0.5 / tails.VARIANCES[tails.TAME_CLASSES - 1]]
+        return float(np.sqrt(errors @ errors / max(len(errors), 1)))
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return self.problem.frame.slope
 
     def watch(self, state: State) -> Array:
         return state.signal(*self.watched)

@@ -36,6 +36,8 @@ class Side:
     rho: Array | None = None
     """(1 + rank,) correlations between neighbours, on an ordered axis."""
     exposure: Exposure | None = None
+    held: bool = False
+    """Whether ρ, the precisions and the weights have been fixed; see `holding`."""
 
     @classmethod
     def flat(cls, lines: int) -> Side:
@@ -62,6 +64,7 @@ class Noise:
     shares: Array | None = None
     """The share of cells in each class of `tails.VARIANCES`."""
     cells: Array | None = None
+    held: bool = False
 
     @classmethod
     def even(cls, shape: tuple[int, int], variance: float) -> Noise:
@@ -109,8 +112,10 @@ class State:
     field: Field | None = None
     sweeps: int = 0
     scouting: Scouting | None = None
-    held: bool = False
-    """Whether the variances have been fixed; see `holding`."""
+
+    @property
+    def holds_variances(self) -> bool:
+        return self.noise.held or self.field is not None or (self.rank > 0 and (self.rows.held or self.cols.held))
 
     @property
     def sides(self) -> tuple[Side, Side]:

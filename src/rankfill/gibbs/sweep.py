@@ -19,7 +19,6 @@ _SLOW_PERIOD = 4
 
 def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Threads) -> None:
     turn = state.sweeps % _SLOW_PERIOD
-    depth = noise.Depth.TAILS if state.held else noise.Depth.WEIGHTS if turn else noise.Depth.SHAPES
     targets = state.values
     if state.field is not None:
         values = problem.values(state.dtype) if targets is None else targets
@@ -28,17 +27,17 @@ def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Thr
     packed_rows = draw_side(state, problem, 1, targets, rng, threads)
     _refresh_residuals(state, problem, targets, packed_rows, threads)
     if state.field is not None:
-        field.update(state, problem, rng, threads, depth)
+        field.update(state, problem, rng, threads, shapes_too=turn == 3)
     if problem.noise is None:
         data = (problem.by_row, problem.cells.column_counts, state.residuals)
-        noise.update(state.noise, *data, problem.prior_shape, rng, threads, depth)
+        noise.update(state.noise, *data, problem.prior_shape, rng, threads, shapes_too=turn == 0)
     if state.values is not None:
         censoring.update(state, problem, rng)
     if turn == 2 or sum(problem.shape) * state.rank < _SMALL_FACTORS:
         gauge.update(state, problem, rng)
     for axis, side in enumerate(state.sides):
         prior.update_means(side, problem, axis, rng)
-        if not state.held:
+        if not side.held:
             prior.update_variances(side, problem, axis, rng, weights_too=turn % 2 == 1)
     state.sweeps += 1
 

@@ -17,10 +17,10 @@ _TREES = 32
 
 
 def opinions(table: Array, holes: Array, rng: np.random.Generator, threads: Threads) -> Array:
-    """(3, rows, columns): the table itself, and as its neighbours and its forest fill it."""
+    """(2, rows, columns): the table as its neighbours and its forest fill it."""
     local = neighbours_fill(table, holes, threads)
     forest = forest_fill(local, holes, rng, threads)
-    return np.stack([table, neighbours_fill((local + forest) / 2, holes, threads), forest])
+    return np.stack([neighbours_fill((local + forest) / 2, holes, threads), forest])
 
 
 def forest_fill(table: Array, holes: Array, rng: np.random.Generator, threads: Threads) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.estimates.factors import FactorPosterior
 from rankfill.gibbs.state import State
+from rankfill.models.adaptive.check import Checked
 from rankfill.models.adaptive.setup import Setup
 from rankfill.models.base import Task
 
@@ -13,10 +13,8 @@ _SAMPLE_CELLS = 2000
 _NAMED_COLUMNS = 8
 
 
-def findings(
-    setup: Setup, state: State, posterior: FactorPosterior, blend: Array | None
-) -> dict[str, str]:
-    frame, scale, noise = setup.problem.frame, posterior.scale, state.noise
+def findings(setup: Setup, state: State, check: Checked) -> dict[str, str]:
+    frame, scale, noise, blend = setup.problem.frame, check.posterior.scale, state.noise, check.weights
     found = {
         "units": "shared" if setup.shared else "columns",
         "ordered": _AXES[state.rows.rho is not None, state.cols.rho is not None],
@@ -34,6 +32,7 @@ def findings(
         "discrete": _columns(scale.group[:-1] >= 0),
         "censored": len(setup.problem.censored) and f"{len(setup.problem.censored):,} cells",
         "blend": blend is not None and "{:.0%} factors, {:.0%} neighbours, {:.0%} forest".format(*blend),
+        "widths": check.stretch != 1 and f"× {check.stretch:.2f}, from held-out cells",
     }
     return found | {name: text for name, text in optional.items() if text}
 
@@ -66,7 +65,7 @@ def _holes_are_low(setup: Setup, state: State, rng: np.random.Generator) -> bool
     problem = setup.problem
     if problem.cells.density < 0.2 or setup.columns.discrete[setup.columns.counts > 0].all():
         return False
-    holes = ~problem.on_grid(np.ones(problem.cells.count, bool))
+    holes = problem.holes()
     holes[:, problem.cells.column_counts == 0] = False
     places = np.flatnonzero(holes)
     if len(places) < 20:

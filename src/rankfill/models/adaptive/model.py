@@ -15,7 +15,8 @@ from rankfill.gibbs import result
 from rankfill.gibbs.sampler import FactorSampler, working_bytes
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
-from rankfill.models.adaptive import blend, findings, ranges
+from rankfill.models.adaptive import findings, ranges
+from rankfill.models.adaptive.check import checked
 from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.base import Inference, Task
 from rankfill.threads import Threads
@@ -79,23 +80,22 @@ class Adaptive:
             scale = ranges.find_scale(self.bounds, cells, setup.columns, setup.censored_counts)
             watched = watched_cells(problem.cells, settings.seed)
             run = run_chains(FactorSampler(problem, watched, setup.scouted), settings)
-            state, weights = run.states[0], None
+            state = run.states[0]
             posterior = result.posterior_of(run, problem, scale, settings.seed)
             posterior = ranges.with_calibrated_cuts(replace(posterior, censored=task.censored), cells)
-            if blend.is_eligible(problem) and T("blend", 1):
-                posterior, weights = blend.blended(posterior, problem, state, rng, threads)
+            check = checked(posterior, problem, state, rng, threads)
         variances = posterior.column_variances.mean(axis=0, dtype=np.float64)
         noise = result.column_noise(posterior.row_variances, variances, posterior.tails[1], problem)
         if setup.shared:
             noise = float(np.sqrt(np.average(noise**2, weights=cells.column_counts)))
         return Inference(
-            posterior,
+            check.posterior,
             rank=state.rank,
             noise=noise if task.noise is None else task.noise,
             spectrum=result.spectrum(state),
             trace=run.trace,
             diagnostics=run.diagnostics,
-            findings=findings.findings(setup, state, posterior, weights) | {"x": f"sweeps={state.sweeps} {state.dtype}"},
+            findings=findings.findings(setup, state, check) | {"x": f"sweeps={state.sweeps} {state.dtype}"},
             warnings=run.warnings + findings.warnings(task, setup, state, rng),
         )
 

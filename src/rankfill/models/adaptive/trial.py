@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import scouting, tails
+from rankfill.gibbs import holding, scouting, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
@@ -16,7 +16,6 @@ from rankfill.threads import Threads
 _MOST_CELLS = 40_000
 _MOST_SCOUTING = 44
 _FORGETTING_SWEEPS = 5
-_MEASURED_SWEEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +46,10 @@ class Trial:
     variance: Array
     """(held-out cells,) noise included."""
     monte_carlo_variance: float
-    matrix: Array
-    """(rows, columns) where the problem affords it."""
+    replicate_scores: Array
+    """What |error| / √variance would be if the model were true."""
+    matrices: tuple[Array, Array]
+    """(rows, columns) means and standard deviations, where the problem affords them."""
 
 
 def restricted(problem: Problem, kept: Array) -> Problem:
@@ -90,22 +91,48 @@ def resume(
     """A trial from a state fitted to all the cells, which it uses up."""
     part = split.training(problem)
     scouting.transfer(state, part, rng)
+    # The variances have seen the held-out cells, and so must be found again without them.
+    memory = holding.release(state)
+    for index in range(_FORGETTING_SWEEPS + _measured_sweeps(problem) * 2 // 3):
+        sweep(state, part, rng, threads)
+        if index >= _FORGETTING_SWEEPS:
+            holding.accumulate(state, memory)
+    holding.end_scouting(state, known_noise=part.noise is not None)
     return _measure(problem, part, split, state, rng, threads)
+
+
+def _measured_sweeps(problem: Problem) -> int:
+    return 12 if problem.cells.count > 20_000 else 24
 
 
 def _measure(
     problem: Problem, part: Problem, split: Split, state: State, rng: np.random.Generator, threads: Threads
 ) -> Trial:
     rows, cols = problem.cells.rows[split.held_out], problem.cells.cols[split.held_out]
-    draws, noise = np.empty((_MEASURED_SWEEPS, len(rows))), np.zeros(len(rows))
-    matrix = np.zeros(problem.shape if problem.affords_grid else (0, 0), np.float32)
-    for index in range(-_FORGETTING_SWEEPS, _MEASURED_SWEEPS):
+    count = _measured_sweeps(problem)
+    draws, noise = np.empty((count, len(rows))), np.zeros(len(rows))
+    total, squares = np.zeros((2, *(problem.shape if problem.affords_grid else (0, 0))))
+    for index in range(-2, count):
         sweep(state, part, rng, threads)
         if index >= 0:
             draws[index] = state.signal(rows, cols)
-            noise += 1 / (state.noise.rows[rows] * state.noise.cols[cols] * _MEASURED_SWEEPS)
-            if matrix.size:
-                matrix += state.signal_matrix() / _MEASURED_SWEEPS
+            noise += 1 / (state.noise.rows[rows] * state.noise.cols[cols] * count)
+        if index >= 0 and total.size:
+            signal = state.signal_matrix().astype(np.float64)
+            total += signal
+            squares += signal**2
     classes, spread = tails.tame(state.noise.shares), draws.var(axis=0, ddof=1)
-    error = float(spread.sum()) / max(len(rows), 1) / _MEASURED_SWEEPS
-    return Trial(part, state, draws.mean(axis=0), spread + noise * (classes[0] @ classes[1]), error, matrix)
+    inflation, deviations = classes[0] @ classes[1], draws - draws.mean(axis=0)
+
+    # Each draw in turn, with noise added, stands in for the truth, and is judged by the others.
+    variances = noise * rng.choice(classes[0], draws.shape, p=classes[1])
+    misses = deviations + np.sqrt(variances) * rng.standard_normal(draws.shape)
+    others = ((count - 1) * spread - deviations**2 * count / (count - 1)).clip(0) / (count - 2)
+    scores = np.abs(misses) / np.sqrt(others + noise * inflation)
+
+    if total.size:
+        squares = (squares - total**2 / count).clip(0) / (count - 1)
+        squares += inflation / np.outer(state.noise.rows, state.noise.cols)
+    error = float(spread.sum()) / max(len(rows), 1) / count
+    matrices = (total / count, np.sqrt(squares))
+    return Trial(part, state, draws.mean(axis=0), spread + noise * inflation, error, scores, matrices)

@@ -1,0 +1,81 @@
+"""A last look at held-out cells, which corrects the holes' fills and widths where they are off."""
+
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.estimates.factors import Correction, FactorPosterior
+from rankfill.gibbs.problem import Problem
+from rankfill.gibbs.state import State
+from rankfill.models.adaptive import blend, trial
+from rankfill.threads import Threads
+from rankfill.tune import T
+
+_FEWEST_CELLS = 300
+_DISSENT = 0.25
+"""The share of a blend's squared move that is added to a cell's variance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    posterior: FactorPosterior
+    weights: Array | None = None
+    """Of model, neighbours and forest, if they are blended."""
+    stretch: float = 1.0
+
+
+def checked(
+    posterior: FactorPosterior,
+    problem: Problem,
+    state: State,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> Checked:
+    cells = problem.cells
+    blending = blend.is_eligible(problem) and T("blend", 1)
+    # Variances that were sampled to the end, or given, need no second opinion.
+    stretching = state.holds_variances and problem.noise is None and T("stretch", 1)
+    usable = problem.affords_grid and cells.count >= _FEWEST_CELLS and not len(problem.censored)
+    holes = problem.holes() & (cells.column_counts > 0) if usable else np.zeros(0, bool)
+    if not (holes.any() and (blending or stretching)):
+        return Checked(posterior)
+
+    groups = blend.groups(problem, rng)
+    lines = cells.cols if blend.long_axis(problem) else cells.rows
+    split = trial.Split.among(np.flatnonzero(np.isin(lines, groups[0])), problem, rng)
+    held = trial.resume(problem, split, copy.deepcopy(state), rng, threads)
+    at = (cells.rows[split.held_out], cells.cols[split.held_out])
+    errors = held.mean - problem.values(state.dtype)[split.held_out]
+    weights, moved = None, np.zeros(len(errors))
+    if blending:
+        moves = blend.proposals(held.training, *held.matrices, groups[:1], rng, threads)[:, *at]
+        weights = blend.weigh(errors, moves, held.monte_carlo_variance)
+        moved = moved if weights is None else weights[1:] @ moves
+    stretch = 1.0
+    if stretching or weights is not None:
+        stretch = _stretch(np.abs(errors + moved) / np.sqrt(held.variance + _DISSENT * moved**2), held)
+    if weights is None and stretch == 1:
+        return Checked(posterior)
+
+    means, spreads = posterior.latent_matrices()
+    shift = np.zeros(problem.shape, np.float32)
+    if weights is not None:
+        shift[:] = np.tensordot(weights[1:], blend.proposals(problem, means, spreads, groups, rng, threads), 1)
+    # Scattered cells say little about long gaps, so narrowing fades where holes are less certain.
+    usual = np.quantile(np.sqrt(held.variance), 0.9)
+    reach = 1 if stretch > 1 else np.minimum(1, usual / spreads) ** 2
+    stretches = (1 + (stretch - 1) * reach) * np.sqrt(1 + _DISSENT * (shift / spreads) ** 2)
+    correction = Correction(shift, np.where(holes, stretches, 1).astype(np.float32))
+    return Checked(replace(posterior, correction=correction), weights, stretch)
+
+
+def _stretch(scores: Array, held: trial.Trial) -> float:
+    """By how much the held-out cells' scores exceed those of the model's own replicates.
+
+    Their 90% points are compared, and a standard error of the difference is forgiven.
+    """
+    excess = np.log(np.quantile(scores, 0.9) / np.quantile(held.replicate_scores, 0.9) + 1e-12)
+    forgiven = max(abs(excess) - 1.1 / np.sqrt(len(scores)), 0) * np.sign(excess)
+    return float(np.exp(np.clip(forgiven, -0.7, 1.1)))
