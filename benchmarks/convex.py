@@ -24,7 +24,8 @@ from rankfill import convex
 
 ACCURACY = 2.5e-5
 PENALTIES = {"ml100k": 15.0, "ml1m": 30.0, "hangzhou": 10.0, "tissue": 5.5}
-SETS = ["wine", "cigar", "breast_cancer", "meats", "birmingham", "bfi", "digits", "tissue", "hangzhou", "jester5k", "ml100k", "ml1m"]
+SETS = ["wine", "cigar", "breast_cancer", "meats", "birmingham", "bfi", "digits", "tissue"]
+SETS += ["hangzhou", "jester5k", "ml100k", "ml1m"]
 # Side, rank, cells for each degree of freedom, and the iterations that the authors report.
 SVT_TABLE = [(1000, 10, 6, 117), (1000, 50, 4, 114), (5000, 10, 6, 123), (30000, 10, 6, 125)]
 

@@ -43,7 +43,7 @@ def run(output: Path, quick: bool = False) -> Path:
     figure, grid = panels(1, 1, size=(6.4, 4.8))
     axes = grid[0, 0]
     mesh = axes.pcolormesh(fractions, ranks, shares, cmap="gray", vmin=0, vmax=1, shading="nearest")
-    axes.autoscale(False)
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     smooth = np.linspace(0, side, 400)
     freedom = smooth * (2 * side - smooth) / side**2
     axes.plot(freedom, smooth, color=ORANGE, label="as many cells as degrees of freedom")

@@ -105,6 +105,11 @@ def test_exact_finds_a_faint_component(route):
     assert relative_error(convex.exact(data + faint).dense(), truth + faint) < 1e-5
 
 
+def test_exact_fits_values_that_vary_little_around_a_large_level(route):
+    data, truth = sample((30, 20), 1, 0.9)
+    assert np.abs(convex.exact(data + 1e3).dense() - truth - 1e3)[~np.isnan(data)].max() < 0.01
+
+
 def test_exact_does_not_mistake_a_small_norm_for_a_fit(route):
     data, truth = sample((20, 15), 3, 1)
     assert relative_error(convex.exact(data).dense(), truth) < 1e-6

@@ -83,12 +83,12 @@ class Recoverability:
 
     @property
     def obstacles(self) -> tuple[str, ...]:
-        """Each thing that stands against recovering every cell. That there is none proves nothing."""
+        """What stands against recovering every cell. That there is nothing is no proof."""
         found = []
         if self.oversampling < 1:
             found.append("there are fewer observed cells than degrees of freedom")
         if self.held_out_error > _USELESS and self.observed < self.shape[0] * self.shape[1]:
-            found.append("held-out cells cannot be predicted, so the true rank may be far higher")
+            found.append("held-out cells cannot be predicted, so the rank may be far higher")
         if self.blocks > 1:
             found.append(f"the cells fall into {self.blocks:,} disconnected blocks")
         for noun, lines in (("rows", self.thin_rows), ("columns", self.thin_columns)):

@@ -19,7 +19,7 @@ from rankfill.linalg.factors import largest_singular_value, product_svd
 from rankfill.linalg.shrink import ball_threshold, soft_threshold
 
 _DEPTH = 5
-_RETUNE_AT = frozenset({4, 9, 15, 25, 40, 60, 90, 140, 200, 300, 500, 800})
+_RETUNE_AT = frozenset({4, 9, 15, 25, 40, 60, 90, 140, 200, 300, 450, 700, 1000, 1500, 2500, 4000})
 """Iterations at which θ may change. They run out, so the method's convergence is kept."""
 _GAP_PER_STEP = 0.4
 """A first guess, in units of 1/(θ √columns), before any certificate has shown the ratio."""
@@ -142,7 +142,15 @@ class Splitting:
         return float(min(np.exp(np.log(kept).mean()), 0.6 * tail / self._density**2))
 
     def _retune(self) -> None:
-        if isinstance(self._program, Exact) or self._threshold == 0:
+        if isinstance(self._program, Exact):
+            # A faint component of size s takes θ/s iterations to appear. Meanwhile the holes stand
+            # still and the residual does not fall, and a smaller θ is what helps.
+            residual = (self._values - self._point + self._shift)[self._seen]
+            drift = self._shift[~self._seen]
+            if 100 * (drift @ drift) / max(len(drift), 1) < residual @ residual / len(residual):
+                self._tune(self._threshold / 4, 0.0)
+            return
+        if self._threshold == 0:
             return
         penalty = self._weight * self._threshold
         threshold = max(penalty, self._typical())
