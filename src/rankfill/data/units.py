@@ -6,7 +6,7 @@ from scipy.special import digamma, polygamma
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 
-_SAMPLE_CELLS = 2_000_000
+_SAMPLE_CELLS = 1_000_000
 _MOST_LEVELS = 24
 
 
@@ -25,9 +25,10 @@ def thinned(observations: Observations, most: int = _SAMPLE_CELLS) -> Observatio
     """Evenly spread cells, at most `most`, for judgements that need no more."""
     if observations.count <= most:
         return observations
-    # The golden ratio's multiples fall in step with no row length.
-    places = (np.arange(most) * 0.6180339887498949) % 1.0 * observations.count
-    return observations.select(np.unique(places.astype(np.int64)))
+    # One from each stretch of cells, at a place that falls in step with no row length.
+    starts = np.arange(most + 1) * observations.count // most
+    within = (np.arange(most) * 0.6180339887498949) % 1.0 * np.diff(starts)
+    return observations.select(starts[:-1] + within.astype(np.int64))
 
 
 def shares_units(observations: Observations) -> bool:

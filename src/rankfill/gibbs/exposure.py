@@ -24,7 +24,7 @@ def is_informative(side: Side, features: Array) -> bool:
 def switch_on(side: Side, features: Array) -> None:
     count = features.shape[1]
     side.exposure = Exposure(np.zeros((count, len(side.centre))), np.full(count, 0.05))
-    side.weights = np.ones_like(side.weights)
+    side.weights, side.shape = np.ones_like(side.weights), np.inf
 
 
 def update(side: Side, features: Array, rng: np.random.Generator) -> None:

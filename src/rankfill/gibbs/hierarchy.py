@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from rankfill.arrays import Array
+from rankfill.threads import Threads
 
 SHAPES = np.array([0.7, 1, 1.4, 2, 2.8, 4, 5.6, 8, 12, 18, 28, 50, 100, 300, np.inf])
 """The values that α may take. Its prior gives ∞ half of the mass, and the rest equal parts."""
+_CHUNK_LINES = 4096
 _LOG_PRIOR = np.append(np.zeros(len(SHAPES) - 1), np.log(len(SHAPES) - 1))
 
 
@@ -19,16 +21,21 @@ def pick(log_weights: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.argmax(log_weights + rng.gumbel(size=log_weights.shape), axis=0))
 
 
-def draw_shape(counts: Array, sums: Array, least: float, rng: np.random.Generator) -> float:
+def draw_shape(
+    counts: Array, sums: Array, least: float, rng: np.random.Generator, threads: Threads
+) -> float:
     """α, at least `least`, with the weights integrated out."""
     tally = np.bincount(counts)
     distinct = np.flatnonzero(tally)
     finite, halves = SHAPES[:-1, None], distinct / 2
-    log_weights = (gammaln(finite + halves) - gammaln(finite) - halves * np.log(finite)) @ tally[
-        distinct
-    ]
-    logs = np.log1p(sums * (0.5 / finite))
-    log_weights -= SHAPES[:-1] * logs.sum(axis=1) + logs @ (counts / 2)
+    constants = gammaln(finite + halves) - gammaln(finite) - halves * np.log(finite)
+
+    def energies(start: int) -> Array:
+        part = slice(start, start + _CHUNK_LINES)
+        logs = np.log(1 + sums[part] * (0.5 / finite))
+        return np.asarray(SHAPES[:-1] * logs.sum(axis=1) + logs @ (counts[part] / 2))
+
+    log_weights = constants @ tally[distinct] - sum(threads.map(energies, range(0, len(sums), _CHUNK_LINES)))
     log_weights = np.append(log_weights, -sums.sum() / 2) + _LOG_PRIOR
     return float(SHAPES[pick(np.where(least <= SHAPES, log_weights, -np.inf), rng)])
 

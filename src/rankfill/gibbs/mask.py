@@ -3,6 +3,7 @@
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.kernels.cells import scale_cells
 from rankfill.kernels.rows import Pattern
 from rankfill.linalg.leading import leading_directions, product
 
@@ -16,12 +17,12 @@ def mask_features(by_row: Pattern, by_column: Pattern) -> tuple[Array, Array]:
     Each is (lines, features) float32, centred, with orthonormal columns, most telling first.
     """
     patterns = (by_row, by_column)
-    scales = [1 / np.sqrt(p.counts + p.counts.mean() / 10 + 1, dtype=np.float32) for p in patterns]
-    mask = np.repeat(scales[0], by_row.counts)
-    mask *= scales[1][by_row.others]
+    scales = [1 / np.sqrt(p.counts + p.counts.mean() / 10 + 1) for p in patterns]
+    mask = np.ones(len(by_row.others), np.float32)
+    scale_cells(by_row.starts, by_row.others, scales[0], scales[1], mask)
     count = min(_MOST_DIRECTIONS, by_row.size // 2, by_column.size // 2)
     start = np.random.default_rng(0).standard_normal((by_column.size, count + 2), np.float32)
-    right = leading_directions(by_row, mask, start, rounds=4)[1]
+    right = leading_directions(by_row, mask, start, rounds=3)[1]
     left = product(by_row, mask, right)
     rows, cols = (_with_counts(p, block) for p, block in zip(patterns, (left, right), strict=True))
     return rows, cols

@@ -5,7 +5,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.gibbs import hierarchy, tails
 from rankfill.gibbs.state import Noise
-from rankfill.kernels.cells import line_squares
+from rankfill.kernels.cells import line_squares, scale_cells
 from rankfill.kernels.rows import Pattern
 from rankfill.threads import Threads
 
@@ -52,14 +52,14 @@ def update(
     if shapes_too or row_shape < np.inf:
         sums = squares(noise, pattern, residuals, 0, threads)
         if shapes_too:
-            row_shape = hierarchy.draw_shape(pattern.counts, sums, _LEAST_SHAPES[0], rng)
+            row_shape = hierarchy.draw_shape(pattern.counts, sums, _LEAST_SHAPES[0], rng, threads)
         noise.rows = hierarchy.draw_weights(pattern.counts, sums, row_shape, rng)
 
     sums = squares(noise, pattern, residuals, 1, threads)
     relative = noise.cols / noise.level
     level = rng.gamma(prior_shape + len(residuals) / 2) / (noise.floor + relative @ sums / 2)
     if shapes_too:
-        column_shape = hierarchy.draw_shape(column_counts, level * sums, _LEAST_SHAPES[1], rng)
+        column_shape = hierarchy.draw_shape(column_counts, level * sums, _LEAST_SHAPES[1], rng, threads)
     noise.cols = level * hierarchy.draw_weights(column_counts, level * sums, column_shape, rng)
     noise.shapes = (row_shape, column_shape)
     noise.level = level if column_shape == np.inf else _recentred(noise, level, prior_shape, rng)
@@ -78,9 +78,9 @@ def _recentred(noise: Noise, level: float, prior_shape: float, rng: np.random.Ge
 
 def precisions(noise: Noise, pattern: Pattern, dtype: np.dtype[np.floating]) -> Array:
     """(cells,) each cell's precision."""
-    out: Array = np.repeat(noise.rows.astype(dtype), pattern.counts)
-    out *= noise.cols.astype(dtype).take(pattern.others)
-    return out if noise.cells is None else np.multiply(out, noise.cells, out=out)
+    out = np.ones(len(pattern.others), dtype) if noise.cells is None else noise.cells.astype(dtype)
+    scale_cells(pattern.starts, pattern.others, noise.rows, noise.cols, out)
+    return out
 
 
 def typical_variance(noise: Noise) -> float:

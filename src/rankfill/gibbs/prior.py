@@ -15,6 +15,7 @@ from rankfill.gibbs import exposure, hierarchy, order
 from rankfill.gibbs.problem import Problem
 from rankfill.tune import T
 from rankfill.gibbs.state import Side
+from rankfill.threads import Threads
 
 CENTRE_WEIGHT = 0.2
 """The centre's prior is worth this many lines."""
@@ -50,25 +51,35 @@ def update_means(side: Side, problem: Problem, axis: int, rng: np.random.Generat
 
 
 def update_variances(
-    side: Side, problem: Problem, axis: int, rng: np.random.Generator, *, weights_too: bool
+    side: Side, problem: Problem, axis: int, rng: np.random.Generator, threads: Threads, *, shape_too: bool
 ) -> None:
-    """Draw ρ, the precisions and perhaps the weights."""
-    deviations = side.factors - means(side, problem, axis)
-    size = len(side.centre)
+    """Draw ρ, the precisions and the weights."""
+    size, mean = len(side.centre), means(side, problem, axis)
     shape = problem.prior_shape + terms(side) / 2
     rates = side.floor[np.minimum(np.arange(size), 1)] + np.diag(parameter_forms(side))[:-1] / 2
     learned = size if axis == 0 else 1
-    if side.rho is not None:
+    if side.rho is None:
+        parts = [slice(lines.start, lines.stop) for lines in problem.pattern(axis).blocks]
+
+        def square(part: slice) -> tuple[Array, Array]:
+            deviations = side.factors[part] - (mean if len(mean) == 1 else mean[part])
+            return np.square(deviations, out=deviations), side.weights[part] @ deviations
+
+        squares, totals = zip(*threads.map(square, parts), strict=True)
+    else:
+        deviations = side.factors - mean
         order.draw_rho(side, deviations, shape, rates, learned, rng)
-        deviations = order.innovations(deviations, side.rho)
-    squares = np.square(deviations, out=deviations)
-    rates += side.weights @ squares / 2
+        squares = (np.square(order.innovations(deviations, side.rho)),)
+        totals = (side.weights @ squares[0],)
+    rates += sum(totals) / 2
     side.precision[:learned] = rng.standard_gamma(shape, learned) / rates[:learned]
-    if weights_too and side.exposure is None:
-        sums = (squares @ side.precision.astype(squares.dtype)).astype(np.float64)
+    if side.exposure is None and (shape_too or side.shape < np.inf):
+        precision = side.precision.astype(mean.dtype)
+        sums = np.concatenate([part @ precision for part in squares], dtype=np.float64)
         counts = np.full(len(sums), size)
-        spread = hierarchy.draw_shape(counts, sums, T("omega%d" % axis, T("omega", 2)), rng)
-        side.weights = hierarchy.draw_weights(counts, sums, spread, rng).astype(squares.dtype)
+        if shape_too:
+            side.shape = hierarchy.draw_shape(counts, sums, T("omega", _LEAST_SHAPE), rng, threads)
+        side.weights = hierarchy.draw_weights(counts, sums, side.shape, rng).astype(mean.dtype)
 
 
 def _draw_centre(side: Side, rng: np.random.Generator) -> None:

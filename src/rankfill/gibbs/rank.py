@@ -10,6 +10,7 @@ from rankfill.arrays import Array
 from rankfill.gibbs import field, gauge, noise
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
+from rankfill.kernels.cells import scale_cells
 from rankfill.linalg.factors import singular_basis
 from rankfill.linalg.leading import leading_directions, product
 from rankfill.tune import T
@@ -67,14 +68,14 @@ def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *,
     """
     pattern, dtype = problem.by_row, np.dtype(np.float32)
     counts = [problem.pattern(axis).counts for axis in (0, 1)]
-    evening = [1 / np.sqrt((each + each.mean()) / 2, dtype=dtype) for each in counts]
-    scores = np.sqrt(noise.precisions(state.noise, pattern, dtype))
+    evening = [1 / np.sqrt((each + each.mean()) / 2) for each in counts]
+    scores = noise.precisions(state.noise, pattern, dtype)
+    np.sqrt(scores, out=scores)
     scores *= state.residuals
     if state.field is not None:
         scores += field.scores(state.field, problem).take(problem.places)
     np.clip(scores, -4, 4, out=scores)
-    scores *= np.repeat(evening[0], counts[0])
-    scores *= evening[1].take(pattern.others)
+    scale_cells(pattern.starts, pattern.others, evening[0], evening[1], scores)
     start = rng.standard_normal((problem.shape[1], most + 4), np.float32)
     values, right = leading_directions(pattern, scores, start, rounds=5)
     count, precisions = most, line_precisions(state)[1]
@@ -83,7 +84,7 @@ def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *,
         # Innovations show the loadings only through the field's filter.
         loadings = state.field.values.T @ product(pattern, scores, right)
     if not force:
-        scores *= 1 - 2 * rng.integers(2, size=len(scores), dtype=np.int8)
+        scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
         edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
         margin = T("margin", 1.5) * effective_lines(problem).mean() ** (-2 / 3)
         found = int((values > edge * (1 + margin)).sum())

@@ -1,5 +1,7 @@
 """From the chains' stored draws to a posterior, and the numbers that summarise it."""
 
+from typing import Any
+
 import numpy as np
 
 from rankfill.arrays import Array
@@ -12,7 +14,7 @@ from rankfill.linalg.factors import singular_basis
 from rankfill.mcmc.sampler import Run
 
 
-def posterior_of(run: Run[State], problem: Problem, scale: Scale, seed: int) -> FactorPosterior:
+def posterior_of(run: Run[Any], problem: Problem, scale: Scale, seed: int) -> FactorPosterior:
     draws = {name: each.reshape(each.shape[0] * each.shape[1], *each.shape[2:]) for name, each in run.draws.items()}
     return FactorPosterior(
         chains=len(run.states),

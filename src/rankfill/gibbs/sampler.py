@@ -17,7 +17,7 @@ from rankfill.mcmc.sampler import Phase, Plan, Statistics
 from rankfill.tune import T
 
 _TRACED_CELLS = 20_000
-_THREADED_CELLS = 20_000
+THREADED_CELLS = 20_000
 
 
 def working_bytes(cells: Observations, rank: int, chains: int) -> int:
@@ -39,7 +39,7 @@ class FactorSampler:
             min_draws=100,
             max_draws=int(T("max", 2000)),
             scouting=scouting.MOST_SWEEPS,
-            threaded=self.problem.cells.count >= _THREADED_CELLS,
+            threaded=self.problem.cells.count >= THREADED_CELLS,
             discard=True,
         )
 

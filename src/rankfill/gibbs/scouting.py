@@ -75,9 +75,11 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     changed = _review_order(state, problem, smooth) | _review_exposure(state, problem)
     changed |= _review_tails(state, problem)
     before = state.rank
+    # In a small matrix the test for new factors has no power, while the prior can still judge them.
+    first_of_small = state.sweeps == _FIRST_REVIEW and min(problem.shape) <= 16
     # Across a narrow table, factors can be as many as the lines, and they mix better than a field.
     narrow = any(smooth[axis] > 0 and _is_short(problem, 1 - axis) and problem.shape[1 - axis] <= T("narrow", 40) for axis in (0, 1)) and not smooth.all()
-    changed |= _review_rank(state, problem, rng, falling, force=narrow)
+    changed |= _review_rank(state, problem, rng, falling, force=narrow or first_of_small)
     smooth *= not narrow
     changed |= _review_field(state, problem, smooth, growing=state.rank > before)
     _review_precision(state, problem)
@@ -113,7 +115,7 @@ def _review_rank(state: State, problem: Problem, rng: np.random.Generator, falli
     dropped = rank.prune(state, problem)
     if dropped:
         for axis, side in enumerate(state.sides):
-            prior.update_variances(side, problem, axis, rng, weights_too=False)
+            prior.update_variances(side, problem, axis, rng, Threads(), shape_too=False)
     # Growth that pruning undoes has reached factors too weak to matter, unless the noise still falls.
     memory.stalls = 0 if falling > 0.1 else memory.stalls + (dropped > 0)
     room = min(min(problem.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))

@@ -33,6 +33,8 @@ class Side:
     """(lines,) multipliers of the prior precision, which make the prior a Student t."""
     floor: Array
     """(2,) rates of the Gamma priors on the precision of the offsets, and of each factor."""
+    shape: float = np.inf
+    """Of the Gamma prior on the weights."""
     rho: Array | None = None
     """(1 + rank,) correlations between neighbours, on an ordered axis."""
     exposure: Exposure | None = None

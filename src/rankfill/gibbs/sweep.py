@@ -6,6 +6,7 @@ from rankfill.arrays import Array
 from rankfill.gibbs import censoring, field, gauge, noise, order, prior
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
+from rankfill.kernels import simd
 from rankfill.kernels.rows import design_rows, residuals, solve_rows
 from rankfill.threads import Threads
 
@@ -38,7 +39,7 @@ def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Thr
     for axis, side in enumerate(state.sides):
         prior.update_means(side, problem, axis, rng)
         if not side.held:
-            prior.update_variances(side, problem, axis, rng, weights_too=turn % 2 == 1)
+            prior.update_variances(side, problem, axis, rng, threads, shape_too=turn == 1)
     state.sweeps += 1
 
 
@@ -53,10 +54,11 @@ def draw_side(
     """Draw each line's offset and factors jointly. Returns the other side as it was packed."""
     side, other = state.sides[axis], state.sides[1 - axis].factors
     weights, dtype, size = (state.noise.rows, state.noise.cols), state.dtype, state.rank + 1
-    packed = design_rows(len(other), size, dtype)
+    packed = simd.aligned_empty((len(other), simd.padded(size + 2, dtype)), dtype)
 
     def pack(lines: range) -> None:
         part = slice(lines.start, lines.stop)
+        packed[part] = 0
         packed[part, :size] = other[part]
         packed[part, 0], packed[part, size] = 1, other[part, 0]
         packed[part, size + 1] = np.sqrt(weights[1 - axis][part])
@@ -69,13 +71,13 @@ def draw_side(
 
     runs = None if side.rho is None else order.segments(pattern.size, rng)
     chain = {} if runs is None else order.conditional(side, runs)
-    precision = side.precision.astype(dtype)
+    precision, uneven = side.precision.astype(dtype)[None], (side.weights != 1).any()
 
     def draw(job: tuple[range, int]) -> None:
         lines, source = job[0], np.random.Generator(np.random.SFC64(job[1])) if job[1] else rng
         if runs is None:
             part = slice(lines.start, lines.stop)
-            options = {"precision": side.weights[part, None] * precision}
+            options = {"precision": (side.weights[part, None] if uneven else 1) * precision}
             options["mean"] = mean if len(mean) == 1 else mean[part]
         else:
             own = runs[lines.start : lines.stop]

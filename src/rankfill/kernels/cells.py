@@ -81,3 +81,12 @@ def draw_classes(
             counts[kind] += 1
     counts[0] += ordinary
     return counts
+
+
+@kernel
+def scale_cells(starts: Array, others: Array, by_row: Array, by_column: Array, values: Array) -> None:
+    """values_ij *= by_row_i × by_column_j, without the index arrays that NumPy would build."""
+    index = np.uint64
+    for row in range(len(starts) - 1):
+        for cell in range(starts[row], starts[row + 1]):
+            values[index(cell)] *= by_row[row] * by_column[index(others[index(cell)])]

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
 from rankfill.cores import core_count
-from rankfill.data import memory
 from rankfill.errors import InputError
 from rankfill.gibbs import result
-from rankfill.gibbs.sampler import FactorSampler, working_bytes
+from rankfill.gibbs.sampler import FactorSampler
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
 from rankfill.models.adaptive import findings, ranges
 from rankfill.models.adaptive.check import checked
 from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.base import Inference, Task
+from rankfill.models.factor_options import check_rank, check_task
 from rankfill.threads import Threads
 from rankfill.tune import T
 
@@ -66,7 +65,7 @@ class Adaptive:
 
     def infer(self, task: Task) -> Inference:
         cells, settings = task.observations, task.settings
-        check_task(task, "Adaptive", self.rank)
+        check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)
         if any(wanted and arbitrary for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)):
             raise InputError(
                 f"ordered={self.ordered!r} needs an order, and text labels have none. Label that "
@@ -98,22 +97,3 @@ class Adaptive:
             findings=findings.findings(setup, state, check) | {"x": f"sweeps={state.sweeps} {state.dtype}"},
             warnings=run.warnings + findings.warnings(task, setup, state, rng),
         )
-
-
-def check_rank(rank: object, least: int) -> int | None:
-    if rank is None:
-        return None
-    if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < least:
-        raise InputError(f"rank must be None or a whole number of at least {least}, not {rank!r}.")
-    return int(rank)
-
-
-def check_task(task: Task, name: str, rank: int | None) -> None:
-    """Refuse what a factor model cannot run, before anything large is made."""
-    height, width = task.observations.shape
-    if task.device != "cpu":
-        raise InputError(f'{name} runs on the CPU only. Leave device out, or use NuclearNorm.')
-    if rank is not None and rank > min(height, width):
-        raise InputError(f"rank={rank} is more than a {height:,} × {width:,} matrix can have. Give at most {min(height, width):,}.")
-    need = working_bytes(task.observations, 16 if rank is None else rank, task.settings.chains or 2)
-    memory.require(need, f"{name} on a {height:,} × {width:,} matrix", "Drop the empty rows and columns, or fit a part.")

@@ -91,7 +91,9 @@ def _linear_setup(task: Task, shared: bool, fixed: dict[str, object]) -> Setup:
         least_variance=max(least, Problem.least_variance),
         **fixed,  # type: ignore[arg-type]
     )
-    if not (scales > 0)[cells.column_counts > 0].all():
+    if not (scales > 0).any():  # The frame alone gives every answer, so any model will do.
+        problem = replace(problem, noise=np.ones(len(scales)), rank=0, ordered=(False, False))
+    elif not (scales > 0)[cells.column_counts > 0].all():
         problem = trial.restricted(problem, (scales > 0)[cells.cols])
     return Setup(problem, shared, columns, counts)
 
