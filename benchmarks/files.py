@@ -8,6 +8,7 @@ python -m benchmarks.files long      # peak memory on a long Parquet file of 100
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import psutil
 from scipy.io import mmwrite
 from scipy.sparse import coo_array
 
+from benchmarks.scale import in_fresh_process, long_tailed
 from rankfill.files.document import Fills, Request
 from rankfill.files.options import ReadOptions
 from rankfill.files.reading import read_document
@@ -49,17 +52,8 @@ def table(rows, columns):
 
 def triplets(rows, columns, cells):
     """About `cells` ratings in no order, with long-tailed rows and columns."""
-    rng = np.random.default_rng(0)
-    activity, appeal = rng.lognormal(0, 1, rows), rng.lognormal(0, 1, columns)
-    left, right = rng.normal(size=(rows, 4)), rng.normal(size=(columns, 4))
-    parts = []
-    for block in np.array_split(np.arange(rows), -(-rows * columns // 2**24)):
-        chance = np.outer(activity[block] / activity.sum(), cells * appeal / appeal.sum())
-        row, col = np.nonzero(rng.random(chance.shape, np.float32) < chance)
-        value = 3 + 0.4 * (left[block[row]] * right[col]).sum(1) + rng.normal(0, 0.7, len(row))
-        part = {"user": block[row], "item": col, "rating": value.round(1).astype(np.float32)}
-        parts.append(pl.DataFrame(part).cast({"user": pl.Int32, "item": pl.Int32}))
-    return pl.concat(parts).sample(fraction=1, shuffle=True, seed=0)
+    columns = dict(zip(("user", "item", "rating"), long_tailed(rows, columns, cells), strict=True))
+    return pl.DataFrame(columns).sample(fraction=1, shuffle=True, seed=0)
 
 
 def best(repeats, *works):
@@ -72,7 +66,7 @@ def best(repeats, *works):
     return seconds.min(axis=0)
 
 
-def start(folder, options):
+def start(folder):
     """Both are warm: their kernels and their bytecode are cached, as after `pip install`."""
     table(200, 15).write_csv(path := folder / "in.csv")
     cached = os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
@@ -96,11 +90,13 @@ def writer(document, path):
     return matrix, lambda: document.write(path, Fills(matrix.view), Request())
 
 
-def large(folder, options):
+def large(folder):
     frame = table(310_000, 50)
-    named = frame.insert_column(0, "site, " + pl.int_range(len(frame), eager=True).cast(pl.String))
+    named = frame.clone().insert_column(
+        0, "site, " + pl.int_range(len(frame), eager=True).cast(pl.String)
+    )
     cases = {
-        "plain CSV": (frame.drop(frame.columns[0]), {}),
+        "plain CSV": (frame, {}),
         "quoted labels": (named, {}),
         "decimal commas": (named, {"sep": ";", "decimal": ","}),
     }
@@ -133,13 +129,13 @@ def save(frame, path, long):
     return best(3, lambda: read_document(path, ReadOptions(long=long)))[0]
 
 
-def scaling(folder, options):
+def scaling(folder):
     """Seconds to read a file, and the factor by which ten times as much multiplies them."""
     for suffix, rows, columns in (
         (".csv", 2000, 500),
         (".parquet", 2000, 500),
         (".npy", 2000, 500),
-        (".xlsx", 400, 100),
+        (".xlsx", 300, 60),
     ):
         shapes = ((rows, columns), (10 * rows, columns), (rows, 10 * columns))
         base, *more = (save(table(*shape), folder / f"in{suffix}", False) for shape in shapes)
@@ -162,22 +158,31 @@ def scaling(folder, options):
         )
 
 
-def long(folder, options):
-    """The last thousand lines lack their value, so the whole file is written again."""
-    path = options.file or folder / "in.parquet"
-    if not path.exists():
-        frame = triplets(480_000, 18_000, 1.03e8)
-        frame[len(frame) - 1000 :, "rating"] = None
-        frame.write_parquet(path)
-        del frame
-    cells = pl.scan_parquet(path).select(pl.len()).collect().item()
-    words = f"-m rankfill complete {path} --long -o {folder}/out.parquet --save {folder}/out.fit"
-    words += f" --rank 32 --warmup {options.sweeps} --draws {options.sweeps}"
+def save_long(path):
+    frame = triplets(480_000, 18_000, 10**8)
+    frame[list(range(1000)), "rating"] = None
+    frame.cast({"user": pl.Int64, "item": pl.Int64, "rating": pl.Float64}).write_parquet(path)
+
+
+def rewrite_long(path):
+    def report(what, started):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        held = psutil.Process().memory_info().rss
+        seconds = time.perf_counter() - started
+        print(f"{what}: {seconds:.1f} s, peak {peak / 1e9:.2f} GB, then {held / 1e9:.2f} GB held")
+
     started = time.perf_counter()
-    child = os.posix_spawn(sys.executable, [sys.executable, *words.split()], os.environ)
-    _, status, usage = os.wait4(child, 0)
-    seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
-    print(f"{cells:,} cells: status {status}, {seconds:.0f} s, peak memory {peak:.2f} GB")
+    document = read_document(path, ReadOptions(long=True))
+    report(f"reading {document.observations.count:,} cells", started)
+    started, fills = time.perf_counter(), Fills(None, lambda rows, cols: np.zeros(len(rows)))
+    document.write(path.with_stem("out"), fills, Request())
+    report("writing them with their holes filled", started)
+
+
+def long(folder):
+    """Without the fit, which `benchmarks.scale netflix` adds. A thousand lines lack their value."""
+    in_fresh_process(save_long, folder / "in.parquet")
+    in_fresh_process(rewrite_long, folder / "in.parquet")
 
 
 if __name__ == "__main__":
@@ -186,8 +191,6 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--file", type=Path, help="for long: the file to use, made if it is absent")
-    parser.add_argument("--sweeps", type=int, default=4, help="for long: warm-up, and draws")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        benchmarks[arguments.benchmark](Path(scratch), arguments)
+        benchmarks[arguments.benchmark](Path(scratch))

@@ -93,6 +93,11 @@ def test_further_markers_match_by_value_and_by_text(read):
     np.testing.assert_array_equal(matrix(document), [[1, nan], [nan, 4], [nan, 5], [2, 6]])
 
 
+def test_a_likely_marker_is_warned_of(read):
+    assert "--missing -999" in read("a,b\n1,2\n-999,4\n5,6\n").reading.warnings[0]
+    assert not read("a,b\n850,2\n999,4\n700,6\n").reading.warnings
+
+
 def test_a_cell_under_a_limit_is_censored(read):
     document = read("lead;zinc\n<0,05;2\n0,3;\n0,4;<1\n")
     np.testing.assert_array_equal(matrix(document), [[nan, 2], [0.3, nan], [0.4, nan]])
@@ -144,6 +149,9 @@ def test_options_settle_what_is_ambiguous(read):
         ("0,1,2\n0.5,0.1,0.7\n0.3,,0.2\n", [0, 1, 2]),
         (",0,1,2\n0,5,1,7\n1,3,,2\n2,4,4,1\n", [0, 1, 2]),
         (",400.5,401.5\na,0.1,0.2\nb,0.3,\n", ["400.5", "401.5"]),
+        ("0,1,2\n1,5,7\n2,,9\n3,4,8\n", [0, 1, 2]),
+        ("user,31,7,19\nann,5,,3\nbob,4,2,\n", [31, 7, 19]),
+        ("0,1,2\n3,4,5\n6,,8\n", None),
         ("1,2,3\n2,,6\n3,6,9\n", None),
         ("a,1.5,0.2\nb,2.5,\n", None),
         (",1.5,0.2\n2,2.5,\n,1,1\n", None),

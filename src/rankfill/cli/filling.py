@@ -112,6 +112,11 @@ def _fill_document(
     summary.record |= {"input": path, "filled": count}
     describe_reading(summary, document.reading)
     describe_fit(summary, fit)
+    if not denoise and fit.observations.density == 1:
+        summary.warnings.append(
+            f"{path.name} has no holes. If a number marks them, give --missing; if each line is "
+            "one cell, give --long; to remove noise, use `rankfill denoise`."
+        )
     summary.lines.append(("wrote", ", ".join(map(str, written(outputs)))))
     summary.record["outputs"] = written(outputs)
     return summary, INTERRUPTED if was_interrupted(fit) else 0

@@ -25,6 +25,10 @@ from rankfill.models.base import Model
 _BATCH_PIXELS = 2**19
 """Images are fitted and written a batch at a time, since each fit holds its draws."""
 
+_NO_HOLES_MEND = (
+    "Make them transparent, or white in a --mask; to remove noise, use `rankfill denoise`."
+)
+
 Job = tuple[Picture, Outputs]
 
 
@@ -49,7 +53,7 @@ def fill_pictures(
         return _Folder(path, outputs, source.mask, denoise).run(model, arguments)
     mask = _mask_for(path, source.mask)
     check_outputs([(path, _with_ends(outputs))], [_upper_end(outputs)], [mask])
-    picture = _checked(read_picture(path, mask), outputs, denoise)
+    picture = _checked(read_picture(path, mask), outputs, needs_holes=not denoise)
     fits = []
     for number, plane in enumerate(picture.planes()):
         if number and running.checkpoint is not None:
@@ -120,7 +124,7 @@ class _Folder:
         for path, plan in self.plans.items():
             try:
                 picture = read_picture(path, _mask_for(path, self.mask))
-                batch.append((_checked(picture, plan, denoise=True), plan))
+                batch.append((_checked(picture, plan, needs_holes=False), plan))
             except InputError as error:
                 self.failed[path.name] = str(error)
                 continue
@@ -163,6 +167,8 @@ class _Folder:
         }
         skipped = [f"{name} was skipped: {why}" for name, why in self.failed.items()]
         summary.warnings = self.warnings + skipped
+        if self.done and count == 0:
+            summary.warnings.append(f"The images have no holes. {_NO_HOLES_MEND}")
         return summary
 
 
@@ -194,16 +200,13 @@ def _mask_for(image: Path, mask: Path | None) -> Path | None:
     raise InputError(f"{mask} holds no mask named like {image.name}.")
 
 
-def _checked(picture: Picture, outputs: Outputs, denoise: bool) -> Picture:
+def _checked(picture: Picture, outputs: Outputs, needs_holes: bool) -> Picture:
     for path in filter(None, (outputs.output, outputs.intervals)):
         picture.check_output(path)
     if outputs.save is not None and len(picture.rotation) > 1:
         raise InputError(f"--save keeps one fit, and {picture.path.name}, in colour, needs three.")
-    if not denoise and not picture.holes.any():
-        raise InputError(
-            f"{picture.path.name} has no holes. Make them transparent, or white in a --mask; to "
-            "remove noise, use `rankfill denoise`."
-        )
+    if needs_holes and not picture.holes.any():
+        raise InputError(f"{picture.path.name} has no holes. {_NO_HOLES_MEND}")
     return picture
 
 

@@ -65,6 +65,10 @@ def predict_file(
     summary = Summary(f"Predicted {counted(table.height, 'cell')} of {cells} from {saved}")
     if unseen:
         summary.lines.append(("unseen", f"{counted(unseen, 'cell')} predicted from the prior"))
+    if "lower" in answers and query.of == "value":
+        seen = int(np.count_nonzero(answers["lower"] == answers["upper"]))
+        text = f"{counted(seen, 'cell')} with an interval of one value, as observed cells have"
+        summary.lines += [("known", f"{text}; --of signal brackets the prediction")] * (seen > 0)
     summary.lines.append(("wrote", f"{output}, with {', '.join(answers)}"))
     summary.record = {"predicted": table.height, "unseen": unseen, "outputs": [output]}
     summary.warnings = [*table.warnings, *warnings]

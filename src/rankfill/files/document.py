@@ -18,6 +18,8 @@ from rankfill.data.observations import Observations
 from rankfill.errors import InputError
 from rankfill.files.delimited import Dialect
 
+_CHUNK = 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class Fills:
@@ -28,7 +30,13 @@ class Fills:
     """For given rows and columns, without forming the whole matrix."""
 
     def at_cells(self, rows: Array, cols: Array) -> Array:
-        return self.dense()[rows, cols] if self.at is None else self.at(rows, cols)
+        if self.at is None:
+            return np.asarray(self.dense()[rows, cols])
+        values = np.empty(len(rows))
+        for start in range(0, len(rows), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            values[part] = self.at(rows[part], cols[part])
+        return values
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,10 @@ from rankfill.files.document import Document, Fills, Reading, Request
 from rankfill.files.matrices import holds_bare_matrix, write_matrix
 from rankfill.files.options import ReadOptions
 from rankfill.files.pairs import absent_pairs, adds_pairs
+from rankfill.files.roles import marker_warnings
 from rankfill.files.table import Edits, Table, as_labels
 
+_BATCH = 2**22
 _SORTS_AS_TEXT = (
     r"^[0-9]{4}(?:[-/][0-9]{2}(?:[-/][0-9]{2}(?:[ T][0-9:.]+Z?)?)?|[- ]?Q[1-4]|-?W[0-9]{2})$"
 )
@@ -91,13 +94,20 @@ class _Axis:
 
     def positions(self, count: int) -> Array:
         """(count,) int32: the position of each line's label, looked up a batch at a time."""
-        places = pl.int_range(len(self.distinct), dtype=pl.Int32, eager=True)
-        lookup = self._column.select(pl.col("label").replace_strict(self.distinct, places))
-        found, done = np.empty(count, np.int32), 0
-        for batch in lookup.collect_batches(chunk_size=2**20):
-            found[done : done + len(batch)] = batch.to_series().to_numpy()
+        found, done, look_up = np.empty(count, np.int32), 0, self._look_up()
+        for batch in self._column.collect_batches(chunk_size=_BATCH):
+            found[done : done + len(batch)] = look_up(batch.to_series())
             done += len(batch)
         return found
+
+    def _look_up(self) -> Callable[[pl.Series], Array]:
+        places, labels = np.arange(len(self.distinct), dtype=np.int32), self.labels
+        whole = self.distinct.dtype.is_integer() and labels.dtype.kind == "i"
+        if whole and 0 <= labels[0] <= labels[-1] < 2 * _BATCH:
+            table = np.empty(labels[-1] + 1, np.int32)  # Ten times as quick as hashing.
+            table[labels] = places
+            return lambda batch: table[batch.to_numpy()]
+        return lambda batch: batch.replace_strict(self.distinct, pl.Series(places)).to_numpy()
 
 
 class LongDocument(Document):
@@ -106,6 +116,7 @@ class LongDocument(Document):
         self.columns = leading_columns(table, options, ("row", "column", "value"))
         values, limits = table.numbers(self.columns[2:])
         self.dialect = table.dialect
+        table.warnings += marker_warnings(values, [table.title(self.columns[2])])
         self._axes = [_Axis(table, column) for column in self.columns[:2]]
         rows, cols = (axis.positions(table.height) for axis in self._axes)
         # Of all the lines only the holes are kept: the model has its own copy of the rest.

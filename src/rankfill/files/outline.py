@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,10 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _NOTE = re.compile(r"[*#©†]|```|(sources?|notes?|quelle)\b|\w[\w ]*: ", re.IGNORECASE)
+_LABEL_HEADING = re.compile(
+    r"(user|sample|subject|row)?[ _]?(id|name|label)|user|sample|subject|country|date|time|year",
+    re.IGNORECASE,
+)
 _DASHES = {"", "-", "--", "---", "–", "—"}
 _UNITS = re.compile(r"[(\[].*[)\]]|(units?|einheit(en)?|unités?|unidad(es)?)", re.IGNORECASE)
 
@@ -67,6 +72,41 @@ def stated_header(grid: Grid, line: int) -> int | None:
     return None
 
 
+@dataclass(frozen=True)
+class _Signs:
+    """The ways in which a row of numbers can be unlike the rows below it."""
+
+    ordered: bool
+    even: bool
+    """Ordered, in equal steps."""
+    even_below: bool
+    lone_order: bool
+    """Ordered, as few rows below are."""
+    lone_integers: bool
+    """Whole numbers above fractions."""
+    apart: bool
+    """Mostly far outside the range of their columns."""
+
+    @classmethod
+    def of(cls, names: Array, below: np.ma.MaskedArray[Any, Any]) -> _Signs:
+        steps, steps_below = np.diff(names), below[:, 1:] - below[:, :-1]
+        ordered = len(names) > 2 and bool((steps > 0).all() or (steps < 0).all())
+        alike = np.ma.filled(steps_below * np.sign(steps) > 0, True).all(axis=1)
+        bends = np.ma.filled(abs(steps_below[:, 1:] - steps_below[:, :-1]), 0)
+        low, high = below.min(axis=0), below.max(axis=0)
+        outside = np.ma.filled(np.abs(names - (low + high) / 2) > 1.5 * (high - low), False)
+        return cls(
+            ordered=ordered,
+            even=ordered and np.allclose(steps, steps[0]),
+            even_below=np.allclose(bends, 0),
+            lone_order=ordered and bool(alike.mean() < 0.5),
+            lone_integers=bool(
+                (names % 1 == 0).all() and (below.compressed() % 1 > 0).mean() > 0.5
+            ),
+            apart=len(below) >= 5 and bool(outside.mean() > 0.5),
+        )
+
+
 class _Finder:
     def __init__(self, grid: Grid, used: Array, numeric: Array) -> None:
         self.grid = grid
@@ -108,41 +148,36 @@ class _Finder:
 
     def _numbers_head(self, row: int, words: int, beneath_header: bool) -> bool:
         """Whether a row's numbers are years, wavelengths, doses or item codes rather than data."""
-        grid = self.grid
+        grid, later = self.grid, self.used[self.used > row][:_TOP]
         columns = self.numeric & (grid.kinds[row] >= NUMBER)
-        names = grid.values[row, columns]
-        below = np.ma.masked_invalid(grid.values[self.used[self.used > row][:_TOP]][:, columns])
+        names, below = (
+            grid.values[row, columns],
+            np.ma.masked_invalid(grid.values[later][:, columns]),
+        )
         if below.count() == 0:
             return bool(_are_years(names).all())
-        steps = np.diff(names)
         if _are_years(names).all() and _are_years(below.compressed()).mean() < 0.5:
             return len(names) > 1 or not beneath_header
-        if beneath_header or (grid.kinds[row, self.numeric] == MISSING).any():
+        has_holes = (grid.kinds[row, self.numeric] == MISSING).any()
+        if beneath_header or has_holes or len(np.unique(names)) < len(names):
             return False
-        if len(np.unique(names)) < len(names):
-            return False
-        ordered = len(names) > 2 and bool((steps > 0).all() or (steps < 0).all())
-        moves = np.ma.filled((below[:, 1:] - below[:, :-1]) * np.sign(steps) > 0, True)
-        stands_out = ordered and moves.all(axis=1).mean() < 0.5
-        low, high = below.min(axis=0), below.max(axis=0)
-        outside = np.ma.filled(np.abs(names - (low + high) / 2) > 1.5 * (high - low), False)
-        apart = len(below) >= 5 and outside.mean() > 0.5
+
+        signs = _Signs.of(names, below)
         labelled = words > 0 or self.labels.any()
         first = int(grid.kinds[self.used[:_TOP]].any(axis=0).argmax())
-        corner = (
-            grid.kinds[row, first] == EMPTY and grid.kinds[self.used[self.used > row], first].all()
-        )
-        whole = (names % 1 == 0).all() and (below.compressed() % 1 != 0).mean() > 0.5
-        even = ordered and np.allclose(steps, steps[0])
+        corner = grid.kinds[row, first] == EMPTY and grid.kinds[later, first].all()
+        counts_from_zero = len(names) > 2 and np.array_equal(names, np.arange(len(names)))
         if (
-            (corner and (self.labels[first] or stands_out or whole))
-            or (apart and (ordered or words > 0))
-            or (stands_out and len(names) >= 8)
-            or (whole and (even or words > 0 or (ordered and labelled)))
-            or (even and labelled and _are_years(names).all())
+            (corner and (self.labels[first] or signs.lone_order or signs.lone_integers))
+            or (counts_from_zero and (corner or not signs.even_below))
+            or (labelled and _LABEL_HEADING.fullmatch(grid.row_text(row)[first]))
+            or (signs.apart and (signs.ordered or words > 0 or (labelled and len(names) >= 8)))
+            or (signs.lone_order and len(names) >= 8)
+            or (signs.lone_integers and (signs.even or words > 0 or (signs.ordered and labelled)))
+            or (signs.even and labelled and _are_years(names).all())
         ):
             return True
-        if (stands_out and (even or labelled)) or (apart and labelled):
+        if (signs.lone_order and (signs.even or labelled)) or (signs.apart and labelled):
             line = grid.line(row)
             raise InputError(
                 f"Line {line} of {grid.path.name} could be a header of numbers or the first row of "

@@ -12,6 +12,8 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
     protected = {_identity(path) for path in inputs}
     seen = set()
     for target in targets:
+        if str(target) == "-":
+            raise InputError("Outputs go to files, and stdout takes the summary. Name a file.")
         check_writable(target)
         if target.resolve() in seen:
             raise InputError(f"Two outputs would be written to {target}. Give each its own name.")

@@ -12,20 +12,23 @@ from rankfill.files.options import ReadOptions
 from rankfill.files.table import Table
 
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|ids|uid|uuid|code|zip|zipcode|postcode|plz|phone|fips|sku|isbn|ean|ssn|nr)( no)?"
+    r"(.* )?(id|ids|uid|uuid|code|zip|zipcode|postcode|plz|phone|fips|sku|isbn|ean|ssn)( no)?"
     r"|id .*|(user|item|movie|customer|patient|subject|sample|row|case|record)id"
     r"|(user|item|customer|patient|subject|sample|row|case|record|account|serial|order|phone"
-    r"|participant|respondent) (no|number|num)|unnamed 0|index|idx|key|no|rownames?|telephone"
+    r"|participant|respondent) (no|number|num)|unnamed 0|rownames?|telephone"
 )
 _ENTITY = re.compile(
     "user|item|customer|patient|subject|sample|row|case|record|participant|respondent|site"
     "|station|store|plot|batch|obs|observation|number|name|label"
 )
+_SERIAL = re.compile(r"(.* )?nr|no|index|idx|key")
+"""Names of identifiers, but also of nitric oxide and of air quality."""
 _DATE = re.compile(
     r"(.* )?(date|datum|fecha|timestamp|datetime)|date .*"
     r"|year|yr|jahr|année|año|month|monat|quarter"
 )
 _CLOCK = re.compile(r"(time|t|day|week|hour|minute|period|step|epoch)( (s|ms|sec|min|h))?")
+_USUAL_MARKERS = (-99, -999, -9999, -99999, -999999, 999, 9999, 99999, 999999)
 _COUNTER_ROWS = 8
 _SAMPLE_ROWS = 1000
 
@@ -77,11 +80,26 @@ def _not_a_quantity(table: Table, column: int, values: Array) -> str | None:
         return "identifier"
     if table.names[column] and np.nanmax(np.abs(values), initial=0) > 2**53:
         return "identifier"  # As floats they would lose digits.
-    if not complete:
+    if not complete or name.replace(" ", "").isdecimal():  # Under a year or a wavelength.
         return None
+    if _SERIAL.fullmatch(name) and len(np.unique(values)) == len(values):
+        return "identifier"
     month, day = values // 100 % 100, values % 100
     if ((abs(values - 2e7) < 1e6) & (abs(month - 6.5) < 6) & (abs(day - 16) < 16)).all():
         return "date"
     unnamed = table.has_header and column == 0 and table.names[0] in ("", "#")
     counts = len(values) >= _COUNTER_ROWS and (np.diff(values) == 1).all()
     return "identifier" if unnamed or (counts and (table.has_header or column == 0)) else None
+
+
+def marker_warnings(values: Array, names: list[str]) -> list[str]:
+    """A warning for the first column whose extreme is a number like -999, far from all others."""
+    for extremes in (np.fmin.reduce(values), np.fmax.reduce(values)):
+        for at in np.flatnonzero(np.isin(extremes, _USUAL_MARKERS)).tolist():
+            column, marker = values[:, at], extremes[at]
+            if 0 < np.nanmax(np.abs(column[column != marker]), initial=0) < abs(marker) / 3:
+                return [
+                    f"{names[at]} holds {marker:g}, far from its other values, and it counted as "
+                    f"data. If it marks a hole, give --missing {marker:g}."
+                ]
+    return []

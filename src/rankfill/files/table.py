@@ -124,8 +124,9 @@ class Table(ABC):
 
 def as_labels(column: pl.Series) -> pl.Series:
     """Integers where all are written as plain integers, so that "007" stays "007"; else text."""
-    if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128):
-        return column.cast(pl.Int64)
+    if column.dtype.is_integer():
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
     text = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
     digits = text.str.strip_suffix(".0")  # As pandas writes identifiers that passed through floats.
     whole = digits.cast(pl.Int64, strict=False)

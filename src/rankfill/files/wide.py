@@ -11,7 +11,7 @@ from rankfill.arrays import Array
 from rankfill.files.document import Document, Fills, Reading, Request, cells_to_set
 from rankfill.files.matrices import holds_bare_matrix, write_matrix
 from rankfill.files.options import ReadOptions
-from rankfill.files.roles import choose_columns
+from rankfill.files.roles import choose_columns, marker_warnings
 from rankfill.files.table import Edits, Table, as_labels
 
 _LABEL_CANDIDATES = 4
@@ -23,6 +23,7 @@ class WideDocument(Document):
         self.columns, left = choose_columns(table, options)
         self.values, self.limits = table.numbers(self.columns)
         self.dialect = table.dialect
+        table.warnings += marker_warnings(self.values, list(map(table.title, self.columns)))
         names = [table.title(column) for column in self.columns]
         shown = [
             (table.title(at), why) for at, why in left.items() if table.names[at] or why != "empty"
