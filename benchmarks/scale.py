@@ -73,7 +73,10 @@ def seconds_of(work, clock=time.perf_counter):
 
 
 def cpu_seconds_of(work):
-    return seconds_of(work, time.process_time)
+    """The best of three, if a run is short enough for a few page faults to matter."""
+    seconds, result = seconds_of(work, time.process_time)
+    repeats = [seconds_of(work, time.process_time)[0] for _ in range(2 * (seconds < 0.4))]
+    return min([seconds, *repeats]), result
 
 
 def in_fresh_process(work, *arguments):
