@@ -15,6 +15,7 @@ from rankfill.gibbs import noise, series, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Field, Noise, State
 from rankfill.kernels.banded import draw_banded
+from rankfill.kernels.noise import standard_normals
 from rankfill.tune import T
 from rankfill.threads import Threads
 
@@ -156,7 +157,7 @@ def _draw_lines(
             for (nearer, beside), other in stencil.items():
                 if beside == across and nearer <= down:
                     bands[down - nearer][part] += slope * other * weights[later]
-        draw_banded(bands, side, rng.standard_normal(side.shape, dtype.type), _RELAX)
+        draw_banded(bands, side, standard_normals(rng, side.shape, dtype), _RELAX)
         values[own] += side
         residuals[own] -= side
         for later, part, slope in touches:

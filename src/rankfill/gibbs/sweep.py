@@ -7,6 +7,7 @@ from rankfill.gibbs import censoring, field, gauge, noise, order, prior
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.kernels import simd
+from rankfill.kernels.noise import standard_normals
 from rankfill.kernels.rows import design_rows, residuals, solve_rows
 from rankfill.threads import Threads
 
@@ -92,7 +93,7 @@ def draw_side(
             side.factors,
             row_weights=row_weights,
             cell_weights=cell_weights,
-            normals=source.standard_normal((len(lines), size), dtype.type),
+            normals=standard_normals(source, (len(lines), size), dtype),
             relax=RELAX if state.sweeps else 0.0,
             **options,
         )

@@ -11,8 +11,8 @@ from rankfill.kernels.simd import lanes, load, splat, store
 
 
 def entries(size: int) -> int:
-    """The vectors in one system."""
-    return (size + 4) * (size + 5) // 2
+    """The vectors in one system, with room to overshoot a row by one transposed block."""
+    return (size + 4) * (size + 5) // 2 + 16
 
 
 @helper

@@ -3,7 +3,10 @@
 A stream is SplitMix64: the n-th number is a hash of key + n·γ.
 """
 
+import math
+
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.special import ndtri
 
 from rankfill.arrays import Array
@@ -47,3 +50,24 @@ def cell_normals(seed: int, rows: Array, cols: Array, picks: Array) -> Array:
     """(len(picks), cells) standard normals, fixed in the same way."""
     normals: Array = ndtri(cell_uniforms(seed, rows, cols, picks))
     return normals
+
+
+def standard_normals(rng: np.random.Generator, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Many normals at a third of the generator's own cost, by Box and Muller's vectorised formula.
+
+    They have single precision, and reach 6.6 standard deviations.
+    """
+    count = math.prod(shape)
+    if count < 3000:
+        return rng.standard_normal(shape).astype(dtype, copy=False)
+    bits = rng.bit_generator.random_raw(-(-count // 2)).view(np.uint32)
+    radii, angles = bits.astype(np.float32).reshape(2, -1)
+    radii += 1
+    radii *= 2.0**-32
+    radii = np.sqrt(-2 * np.log(radii, out=radii), out=radii)
+    angles *= 2 * np.pi * 2.0**-32
+    normals = np.empty((2, len(radii)), np.float32)
+    np.cos(angles, out=normals[0])
+    np.sin(angles, out=normals[1])
+    normals *= radii
+    return normals.ravel()[:count].reshape(shape).astype(dtype, copy=False)

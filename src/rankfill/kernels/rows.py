@@ -26,13 +26,14 @@ from rankfill.kernels.lanes import back_substitute, eliminate, entries, factor, 
 from rankfill.kernels.simd import lanes, load, splat, store
 
 _BUFFER_BYTES = 20_000
-_PREFETCH_AHEAD = 24
+_PREFETCH_AHEAD = 12
 _BLOCK_CELLS = 150_000
 _MOST_BLOCKS = 64
 _ROW_COST = 40
 """A row's factorisation costs about as much as this many cells."""
 
 _tile_8x2, _tile_8x1 = simd.gram_tile(8, 2), simd.gram_tile(8, 1)
+_tile_2x3 = simd.gram_tile(2, 3)
 _tile_4x2, _tile_4x1 = simd.gram_tile(4, 2), simd.gram_tile(4, 1)
 
 
@@ -134,7 +135,8 @@ def solve_rows(
     nothing, zeros = np.empty(0, dtype), np.zeros((1, size), dtype)
     width = packed.shape[1]
     buffered = max(32, _BUFFER_BYTES // (width * dtype.itemsize))
-    scratch = simd.aligned_zeros((buffered + width, width), dtype)
+    per_line = simd.padded(1, dtype)
+    grams = simd.aligned_zeros((per_line * (size + 9), width), dtype).reshape(per_line, -1, width)
     if segments is None:
         segments = np.arange(len(chosen))[:, None] + np.arange(2)
     longest = 1 if coupling is None else int(np.diff(segments).max())
@@ -153,9 +155,9 @@ def solve_rows(
         zeros if normals is None else normals,
         relax,
         out,
-        scratch[:buffered],
-        scratch[buffered:],
-        simd.aligned_empty((longest + 2, entries(size) * simd.padded(1, dtype)), dtype),
+        simd.aligned_zeros((buffered, width), dtype),
+        grams,
+        simd.aligned_empty((longest + 2, entries(size) * per_line), dtype),
         float(np.finfo(dtype).eps),
     )
 
@@ -166,6 +168,9 @@ def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
     width, step = buffer.shape[1], lanes(buffer)
     for top in range(0, size + 1, 8):
         reach = min(top + 8, size)
+        if top + 2 > size and 2 * step < reach <= 3 * step:
+            _tile_2x3(gram, buffer, count, width, top, 0)
+            continue
         for left in range(0, reach, 2 * step):
             double = left + step < reach
             if top + 4 > size:
@@ -186,24 +191,23 @@ def _sum_row(
     others: Array,
     values: Array,
     cell_weights: Array,
+    row_root: float,
     packed: Array,
     size: int,
     buffer: Array,
     gram: Array,
 ) -> None:
-    """gram = Σ w·(x, y − offset)(x, y − offset)ᵀ over the cells first:stop."""
+    """gram += Σ w·(x, y − offset)(x, y − offset)ᵀ over the cells first:stop."""
     width, step, last_cell = packed.shape[1], lanes(packed), len(others) - 1
     # Unsigned positions spare every access Numba's test for negative ones.
     index = np.uint64
-    for at in range(0, (size + 1) * width, step):
-        store(gram, at, splat(gram, 0.0))
     for start in range(first, stop, len(buffer)):
         taken = min(len(buffer), stop - start)
         for slot in range(taken):
             cell = index(start + slot)
             other = others[cell]
             ahead = others[index(min(start + slot + _PREFETCH_AHEAD, last_cell))] * width
-            root = packed[index(other), index(size + 1)]
+            root = row_root * packed[index(other), index(size + 1)]
             if len(cell_weights):
                 root *= np.sqrt(cell_weights[cell])
             for at in range(0, width, step):
@@ -230,45 +234,45 @@ def _solve_rows(
     relax: float,
     out: Array,
     buffer: Array,
-    gram: Array,
+    grams: Array,
     systems: Array,
     epsilon: float,
 ) -> None:
     first_row, stride = chosen
     size, step, index, real = out.shape[1], lanes(packed), np.uint64, out.dtype.type
-    work, links = systems[-1], systems[-2]
+    width, work, links = packed.shape[1], systems[-1], systems[-2]
     side, spread = row_start(work, size), real(np.sqrt((1 + relax) / (1 - relax)))
     for batch in range(0, len(segments), step):
         filled, length = min(step, len(segments) - batch), 0
         for lane in range(filled):
             length = max(length, segments[batch + lane, 1] - segments[batch + lane, 0])
         for turn in range(length):
-            system = systems[turn]
-            for at in range(0, row_start(work, size + 4), step):
-                if at >= side or filled < step or length > 1:
-                    store(system, at, splat(system, 0.0))
             for lane in range(step):
+                gram = grams[lane]
+                for line in range(size + 1):
+                    for at in range(line * width, line * width + line + 1, step):
+                        store(gram, at, splat(gram, 0.0))
                 place = segments[batch + lane, 0] + turn if lane < filled else 0
                 if lane >= filled or place >= segments[batch + lane, 1]:
                     for line in range(size):  # An idle lane solves 1·x = 0.
-                        system[index(row_start(work, line) + line * step + lane)] = 1
-                        links[index(line * step + lane)] = 0
+                        gram[index(line), index(line)], links[index(line * step + lane)] = 1, 0
                     continue
                 row = first_row + stride * place
-                _sum_row(starts[row], starts[row + 1], others, values, cell_weights, packed, size, buffer, gram)
-                weight = row_weights[row] if len(row_weights) else real(1)
                 own_precision, own_mean = min(place, len(precision) - 1), min(place, len(mean) - 1)
-                at = lane
                 for line in range(size):
-                    for col in range(line + 1):
-                        system[index(at)] = weight * gram[index(line), index(col)]
-                        at += step
-                    prior = precision[index(own_precision), index(line)]
-                    system[index(at - step)] += prior
-                    pull = prior * mean[index(own_mean), index(line)]
-                    system[index(side + line * step + lane)] = weight * gram[size, index(line)] + pull
+                    prior = gram[index(line), index(line)] = precision[index(own_precision), index(line)]
+                    gram[index(size), index(line)] = prior * mean[index(own_mean), index(line)]
                     if turn:
                         links[index(line * step + lane)] = coupling[index(place - 1), index(line)]
+                root = np.sqrt(row_weights[row]) if len(row_weights) else real(1)
+                _sum_row(starts[row], starts[row + 1], others, values, cell_weights, root, packed, size, buffer, gram)
+            system = systems[turn]
+            for line in range(size + 1):
+                for col in range(0, min(line + 1, size), step):
+                    to = row_start(system, line) + col * step
+                    simd.transpose(system, to, grams, line * width + col, grams[0].size)
+            for at in range(side + size * step, row_start(system, size + 4), step):
+                store(system, at, splat(system, 0.0))
             if turn:
                 eliminate(system, systems[turn - 1], size, links, work)
             factor(system, size, epsilon)
