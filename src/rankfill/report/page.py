@@ -38,7 +38,7 @@ def write_report(
 ) -> None:
     """Write one self-contained page on what was filled and how far to trust it.
 
-    By default it tests the fit by running it once more with a tenth of the observed cells hidden.
+    By default it tests the fit by running it once more with some observed cells hidden.
     Give the result of `rankfill.evaluate` to show that test instead, or False for none.
     """
     path = checked_path("path", path)

@@ -33,7 +33,7 @@ class Verdict:
 
 
 def check(fit: Fit, wanted: bool | Evaluation) -> Check:
-    """Fit again with a tenth of the observed cells hidden, unless the caller has or declines."""
+    """Fit again with some observed cells hidden, unless the caller has or declines."""
     if isinstance(wanted, Evaluation):
         if wanted.fit.shape != fit.shape:
             raise InputError(
@@ -44,8 +44,10 @@ def check(fit: Fit, wanted: bool | Evaluation) -> Check:
     if not wanted:
         return Check(None, "No test on hidden cells was asked for.")
     gap = _typical_gap(fit)
+    # Small tables give up to a fifth, so that there are enough hidden cells to judge by.
+    fraction = float(np.clip(2 * _FEWEST_TO_JUDGE / fit.observations.count, 0.1, 0.2))
     try:
-        evaluation = evaluate_task(fit.task, fit.model, "runs" if gap else "cells", run_length=gap)
+        evaluation = evaluate_task(fit.task, fit.model, "runs" if gap else "cells", fraction, gap)
     except InputError as error:
         return Check(None, f"With cells hidden, this fit cannot be repeated. {error}")
     manner = f"in stretches of {gap}, like the real holes" if gap else "chosen at random"
