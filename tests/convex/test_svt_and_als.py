@@ -9,12 +9,13 @@ from benchmarks import convex as benchmark
 from rankfill import convex
 
 
-def test_first_row_of_the_published_table():
+@pytest.mark.parametrize(("side", "published"), [(1000, 117), (5000, 123)])
+def test_rows_of_the_published_table(side, published):
     rng = np.random.default_rng(0)
-    left, right = rng.standard_normal((2, 1000, 10))
-    solution = convex.svt(benchmark.sampled(left, right, 6, rng), tau=5000)
-    assert solution.iterations == pytest.approx(117, rel=0.15) and solution.gap is None
-    assert relative_error(solution.dense(), left @ right.T) < 2.5e-4
+    left, right = rng.standard_normal((2, side, 10))
+    solution = convex.svt(benchmark.sampled(left, right, 6, rng), tau=5 * side)
+    assert solution.iterations == pytest.approx(published, rel=0.15) and solution.gap is None
+    assert benchmark.relative_error(solution, left, right) < 2.5e-4
 
 
 @pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")

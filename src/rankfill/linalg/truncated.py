@@ -10,6 +10,8 @@ from rankfill.kernels import simd
 from rankfill.linalg.sparse import SparseMatrix
 
 _SPARE = 4
+_SETTLING = 6
+"""Rounds before new random directions are believed. Until then their values are far too low."""
 _FREE_WIDTH = 64
 _MOST_DEGREE = 8
 _MOST_ROUNDS = 10
@@ -32,7 +34,7 @@ class LeadingSubspace:
         s, turn = np.sqrt(np.maximum(squares[::-1], floor)), turn[:, ::-1]
         u, v = image @ (turn / s), self._basis @ turn
         back = matrix.times(u, transposed=True)
-        self._basis = np.linalg.qr(back)[0]
+        self._basis, self._age = np.linalg.qr(back)[0], self._age + 1
         return u, s, v, np.linalg.norm(back - v * s, axis=0)
 
     def above(
@@ -56,12 +58,14 @@ class LeadingSubspace:
                 memory.require(50 * len(s) * sum(matrix.shape), f"a rank above {rank:,}")
                 self._widen(rank + max(_SPARE, rank // 2))
                 rounds = 0
+            elif self._age < _SETTLING:
+                continue
             # The first value left out must be known to stay out, or to matter little.
             elif np.linalg.norm(errors[:rank]) <= accuracy and (
                 s[rank] + errors[rank] <= threshold + accuracy
             ):
                 break
-            elif rounds > 1:
+            elif rounds > 3:  # Plain rounds are cheaper, and enough wherever there is a gap.
                 self._filter(matrix, s[0], s[-1])
         self._basis = self._basis[:, : simd.padded(2 * rank + _SPARE, np.float64)]
         return u[:, :rank], s[:rank], v[:, :rank]
@@ -80,5 +84,6 @@ class LeadingSubspace:
 
     def _widen(self, width: int) -> None:
         side, held = self._basis.shape
+        self._age: int = 0
         fresh = self._rng.standard_normal((side, min(simd.padded(width, np.float64), side) - held))
         self._basis = np.linalg.qr(np.hstack([self._basis, fresh]))[0]
