@@ -24,6 +24,8 @@ class LeadingSubspace:
     def __init__(self, side: int, rank: int, rng: np.random.Generator) -> None:
         self._rng = rng
         self._basis = np.zeros((side, 0))
+        self._age = 0
+        """Rounds since the basis was last widened."""
         self._widen(rank + _SPARE)
 
     def refine(self, matrix: SparseMatrix) -> tuple[Array, Array, Array, Array]:
@@ -84,6 +86,6 @@ class LeadingSubspace:
 
     def _widen(self, width: int) -> None:
         side, held = self._basis.shape
-        self._age: int = 0
+        self._age = 0
         fresh = self._rng.standard_normal((side, min(simd.padded(width, np.float64), side) - held))
         self._basis = np.linalg.qr(np.hstack([self._basis, fresh]))[0]
