@@ -121,7 +121,8 @@ def save(frame, path, long):
     if path.suffix == ".npy":
         np.save(path, frame.to_numpy())
     elif path.suffix == ".mtx":
-        mmwrite(path, coo_array((frame["rating"], (frame["user"], frame["item"]))))
+        *places, values = (column.to_numpy() for column in frame)
+        mmwrite(path, coo_array((values, tuple(places))))
     elif path.suffix == ".xlsx":
         frame.to_pandas().to_excel(path, index=False)
     else:

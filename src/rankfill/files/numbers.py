@@ -113,7 +113,7 @@ def _dressed(text: pl.Series) -> tuple[Array, Array]:
 
 def blank_out(values: Array, markers: Sequence[str]) -> Array:
     """`values` with NaN for every marker that is a number, so that -999 also finds -999.0."""
-    numbers = parse(pl.Series(markers, dtype=pl.String))[0]
+    numbers = parse(pl.Series(markers))[0] if markers else np.empty(0)
     for number in numbers[~np.isnan(numbers)]:
         values = np.where(values == float(number), np.nan, values)
     return values

@@ -71,11 +71,11 @@ class ParquetTable(Table):
                     f"{self.place(row, column)} holds {cells[row]!r} in a column of numbers. "
                     + STRAY_MEND
                 )
-            values[:, at] = numbers.blank_out(read, self.options.missing)
+            values[:, at] = read
             if censored is not None and censored.any():
                 limits = np.full(values.shape, np.nan) if limits is None else limits
                 limits[censored, at], values[censored, at] = read[censored], np.nan
-        return values, limits
+        return numbers.blank_out(values, self.options.missing), limits
 
     def peek(self, columns: Sequence[int], rows: int) -> Array:
         return self._scan.select(map(str, columns)).head(rows).cast(pl.Float64).collect().to_numpy()
@@ -93,7 +93,11 @@ class ParquetTable(Table):
             edited.append(
                 cells.scatter(rows, pl.Series(values, nan_to_null=True).cast(cells.dtype))
             )
-        return edits.appended_to(self._scan.with_columns(edited))
+        if len(edited) <= 1:
+            return edits.appended_to(self._scan.with_columns(edited))
+        # `with_columns` takes time that grows with the square of the number of columns.
+        whole = self._scan.collect().to_dict() | {cells.name: cells for cells in edited}
+        return edits.appended_to(pl.LazyFrame(whole))
 
     def write(self, path: Path, edits: Edits, defuse: bool) -> None:
         if family(path) != "parquet":

@@ -196,7 +196,7 @@ class SheetTable(Table):
         self._affixes[column] = ("", trailing[1]) if trailing else (symbol, "")
 
     def peek(self, columns: Sequence[int], rows: int) -> Array:
-        return self.grid.values[np.ix_(self.body[:rows], np.array(columns, int))]
+        return self.grid.values[self.body[:rows]].take(columns, axis=1)
 
     def labels(self, column: int) -> pl.LazyFrame:
         (text,) = self.grid.column_text(self.body, [column])
