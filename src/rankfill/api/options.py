@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import sys
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from rankfill.checks import is_whole
 from rankfill.errors import InputError
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.base import Model
@@ -61,7 +62,7 @@ def checked_path(name: str, path: Any) -> Path:
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if not is_whole(value, least):
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 

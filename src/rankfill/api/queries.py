@@ -15,6 +15,7 @@ from rankfill.threads import Threads
 
 _MATRIX_MEND = "Ask for the cells that you need, by rows and cols."
 _ROW_BLOCK_CELLS = 2**19
+_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class Queries:
             if keep_observed:
                 out[cells.rows[own], cells.cols[own]] = cells.values[own]
 
-        self._spread(work, cells.shape[0], max(1, _ROW_BLOCK_CELLS // cells.shape[1]))
+        # Each block reads every column's factors, so a wide matrix gets larger blocks.
+        usual = _ROW_BLOCK_CELLS / cells.shape[1]
+        self._spread(work, cells.shape[0], max(1, int(np.clip(_BLOCK_ROWS, usual, 8 * usual))))
         return np.asarray(out)
 
     def _matrices(self, count: int) -> Array:

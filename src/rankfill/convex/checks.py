@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.checks import is_whole
 from rankfill.errors import InputError
 from rankfill.stats.checks import positive
 
@@ -23,7 +24,7 @@ def at_least_zero(value: Any, name: str) -> float:
 
 
 def count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+    if not is_whole(value, 1):
         raise InputError(f"{name} must be a positive whole number; got {value!r}.")
     return int(value)
 

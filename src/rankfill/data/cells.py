@@ -5,12 +5,13 @@ from __future__ import annotations
 import datetime
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.checks import is_whole
 from rankfill.data import memory
 from rankfill.data.axis import Axis, label_array, shown, whole_numbers
 from rankfill.data.layout import Layout
@@ -62,7 +63,7 @@ def unpack(cells: Cells) -> tuple[Array, Array, Array, Layout, tuple[bool, bool]
 
 def checked_shape(shape: Any) -> tuple[int, int]:
     """A declared shape as two ints, if a fit could hold something for each row and column."""
-    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
+    if np.shape(shape) != (2,) or not all(is_whole(side, 1) for side in shape):
         raise InputError(f"The shape must be two positive whole numbers, not {shape!r}.")
     height, width = int(shape[0]), int(shape[1])
     what = f"a fit of {height:,} rows and {width:,} columns"
