@@ -50,9 +50,10 @@ class Tuning:
     """The mean square of the polar factor in the holes. Times rate² it is the curvature there."""
     fade: Array
     """Where the force fades out, as a fraction of the bound on the largest singular value."""
+    reach: Array
+    """The mean path, as a multiple of the plain one."""
     breadth: Array
-    """The mean over cells of variance times mass. A strong penalty makes it large, since leading
-    singular vectors then move far more freely than the curvature of a cell suggests."""
+    """The mean over cells of variance times mass."""
     centre: Any
     """The running mean of the matrices, about which `breadth` is measured."""
 
@@ -79,9 +80,9 @@ class Hamiltonian:
     def start(self, matrix: Any, target: Target) -> HamiltonianState:
         count, rows, columns = matrix.shape
         step = np.full(count, min(_LONGEST_STEP, 1.4 * (rows * columns) ** -0.25))
-        norm = self.device.nuclear_norm(matrix)
-        tuning = Tuning(step, np.full(count, 1 / rows), np.ones(count), np.ones(count), matrix)
-        tuning = replace(tuning, fade=self._fade(matrix, target, tuning))
+        norm, ones = self.device.nuclear_norm(matrix), np.ones(count)
+        tuning = Tuning(step, np.full(count, 1 / rows), ones, ones, ones, matrix)
+        tuning = replace(tuning, fade=_fade(self._bound(matrix), target, tuning))
         return self._tuned(matrix, norm, self._misfit(matrix, target), tuning)
 
     def relocate(self, state: HamiltonianState, matrix: Any, target: Target) -> HamiltonianState:
@@ -150,17 +151,14 @@ class Hamiltonian:
         latest = self.device.squares(roots * (state.matrix - tuning.centre)) / (rows * columns)
         breadth = running_mean(tuning.breadth, latest, iteration)
         centre = running_mean(tuning.centre, state.matrix, iteration)
-        tuning = Tuning(np.minimum(step, _LONGEST_STEP), pressure, tuning.fade, breadth, centre)
-        fade = running_mean(tuning.fade, self._fade(state.matrix, target, tuning), iteration)
-        return self._tuned(state.matrix, state.norm, state.misfit, replace(tuning, fade=fade))
+        step, bound = np.minimum(step, _LONGEST_STEP), self._bound(state.matrix)
+        tuning = replace(tuning, step=step, pressure=pressure, breadth=breadth, centre=centre)
+        fade = running_mean(tuning.fade, _fade(bound, target, tuning), iteration)
+        tuning = replace(tuning, fade=fade, reach=_reach(bound, target, tuning))
+        return self._tuned(state.matrix, state.norm, state.misfit, tuning)
 
-    def _fade(self, matrix: Any, target: Target, tuning: Tuning) -> Array:
-        seen_mass, hole_mass = _masses(target, tuning)
-        seen = target.counts / math.prod(target.values.shape[1:])
-        spread = np.sqrt(seen / seen_mass + (1 - seen) / hole_mass)
-        fade = np.minimum(_FADE_STEPS * tuning.step * spread, _FADE_ENERGY / target.rate)
-        bound = self.device.get(spectral_bound(self.device.xp, matrix))
-        return np.asarray(np.clip(fade / bound, 1e-7, 0.5))
+    def _bound(self, matrix: Any) -> Array:
+        return self.device.get(spectral_bound(self.device.xp, matrix))
 
     def _tuned(self, matrix: Any, norm: Array, misfit: Array, tuning: Tuning) -> HamiltonianState:
         # One schedule serves the stack; headroom moves its fade to where each matrix wants it.
@@ -190,7 +188,7 @@ def _trajectory(tuning: Tuning, rng: np.random.Generator) -> tuple[int, Array]:
     Long paths vary down to a quarter turn, so that none keeps meeting half a turn of the narrow
     directions, which would only flip their sign.
     """
-    extra = np.sqrt(np.maximum(tuning.breadth / _USUAL_BREADTH, 1)) - (1 - _JITTER)
+    extra = tuning.reach - (1 - _JITTER)
     path = _PATH * (1 - _JITTER) + (2 * _PATH * rng.random()) * extra
     wanted = np.sort(path / tuning.step)
     steps = min(_MOST_STEPS, math.ceil(wanted[len(wanted) // 2]))
@@ -200,3 +198,22 @@ def _trajectory(tuning: Tuning, rng: np.random.Generator) -> tuple[int, Array]:
 def _masses(target: Target, tuning: Tuning) -> tuple[Array, Array]:
     curvature = tuning.pressure * target.rate**2
     return target.precision + curvature, _HOLE_MASS * curvature
+
+
+def _fade(bound: Array, target: Target, tuning: Tuning) -> Array:
+    seen_mass, hole_mass = _masses(target, tuning)
+    spread = np.sqrt(target.density / seen_mass + (1 - target.density) / hole_mass)
+    fade = np.minimum(_FADE_STEPS * tuning.step * spread, _FADE_ENERGY / target.rate)
+    return np.asarray(np.clip(fade / bound, 1e-7, 0.5))
+
+
+def _reach(bound: Array, target: Target, tuning: Tuning) -> Array:
+    """Longer paths as far as the variance lies in directions that the masses make slow.
+
+    Under a strong penalty those are the leading singular vectors, along which the prior's
+    curvature is only rate over the singular value.
+    """
+    likelihood = target.density * target.precision
+    slowness = (likelihood + tuning.pressure * target.rate**2) / (likelihood + target.rate / bound)
+    share = 1 - _USUAL_BREADTH / np.maximum(tuning.breadth, _USUAL_BREADTH)
+    return np.asarray(np.sqrt(1 + share * (np.maximum(slowness, tuning.breadth) - 1)))

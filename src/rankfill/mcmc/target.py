@@ -27,6 +27,11 @@ class Target:
     holes: Any = None
     counts: Any = 0
 
+    @property
+    def density(self) -> Array:
+        """(stack,) the share of cells observed."""
+        return np.asarray(self.counts / (self.values.shape[1] * self.values.shape[2]))
+
     def residual(self, matrix: Any) -> Any:
         """mask ∘ (matrix − values)."""
         residual = matrix - self.values
