@@ -141,7 +141,10 @@ def report(title, cases):
         best = np.exp(np.mean([np.log(case["hmc"].per_second) for case in having], axis=0))
         seconds = np.mean([case[name].seconds for case in having])
         rhat = max(case[name].rhat for case in having)
-        figures = "".join(f"{r:10.4g} ({b / r:5.1f}×)" for r, b in zip(rates, best, strict=True))
+        figures = "".join(f"{r:10.5g} ({b / r:5.1f}×)" for r, b in zip(rates, best, strict=True))
+        if len(having) > 1 and name != "hmc":
+            least = np.min([case["hmc"].per_second / case[name].per_second for case in having], 0)
+            figures += f"   least ratios {least.round(1)}"
         print(f"{name:10}{1e3 * seconds:9.3f}{rhat:7.3f}{figures}", flush=True)
 
 

@@ -12,7 +12,7 @@ import rankfill as rf
 from rankfill.linalg.devices import Processor
 from rankfill.mcmc import hamiltonian
 from rankfill.mcmc.diagnostics import ess
-from rankfill.mcmc.sampler import Phase, Settings
+from rankfill.mcmc.sampler import Phase
 from rankfill.models.nuclear_norm.chain import ChainState
 from rankfill.models.nuclear_norm.results import Problem
 
@@ -62,7 +62,7 @@ class Joint:
         """One step of `model`'s sampler, tuned once and for all on an arbitrary matrix."""
 
         def sampler_for(data):
-            problem = Problem(data / unit, 0.0, unit, "given", False, np.arange(1), Settings())
+            problem = Problem(data / unit, 0.0, unit, "given", False, np.arange(1), 0)
             return model.sampler_for([problem], Processor())
 
         rng = np.random.default_rng(0)

@@ -67,6 +67,11 @@ def test_shapes_are_grouped_and_a_bad_matrix_costs_no_other(cuda):
     np.testing.assert_array_equal(rf.fit(matrices[2], **run).denoised(), fits[2].denoised())
 
 
+def test_a_checkpoint_is_refused(cuda, tmp_path):
+    with pytest.raises(rf.InputError, match="no checkpoint"):
+        rf.fit(np.eye(3), model=rf.NuclearNorm(), device="cuda", checkpoint=tmp_path / "run")
+
+
 def test_a_missing_device_is_a_clear_error(monkeypatch):
     run = {"model": rf.NuclearNorm(), "noise": 1.0}
     with pytest.raises(rf.InputError, match='"cpu", "cuda" or "cuda:N"'):

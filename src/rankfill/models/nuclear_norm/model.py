@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import DEFAULT_CHAINS, run_chains
 from rankfill.mcmc.hamiltonian import Hamiltonian
 from rankfill.mcmc.proximal import Proximal
-from rankfill.mcmc.sampler import Plan
+from rankfill.mcmc.sampler import Plan, Settings
 from rankfill.mcmc.target import Move
 from rankfill.models.base import Inference, Task
 from rankfill.models.noise_level import noise_level
@@ -73,8 +73,8 @@ class NuclearNorm:
             )
 
     def infer(self, task: Task) -> Inference:
-        device = self._open(task.device)
-        return self._run([self.pose(task)], device)[0]
+        device = self._open(task)
+        return self._run([self.pose(task)], device, task.settings)[0]
 
     def infer_stack(self, tasks: Sequence[Task]) -> list[Inference | Exception]:
         """Run tasks that share a device and settings, those of one shape all at once.
@@ -83,19 +83,19 @@ class NuclearNorm:
         """
         if not tasks:
             return []
-        device = self._open(tasks[0].device)
+        device, settings = self._open(tasks[0]), tasks[0].settings
         results: dict[int, Inference | Exception] = {}
         groups: dict[tuple[int, ...], dict[int, Problem]] = defaultdict(dict)
         for place, task in enumerate(tasks):
             try:
-                problem = self.pose(task)
+                problem = self.pose(replace(task, settings=replace(settings, progress=False)))
                 groups[*problem.data.shape, len(problem.watched)][place] = problem
             except Exception as error:
                 results[place] = error
         for (rows, columns, _), problems in groups.items():
             batches = -(-len(problems) // max(1, _STACK_CELLS // (rows * columns)))
             for places in np.array_split(list(problems), batches):
-                inferences = self._run([problems.pop(place) for place in places], device)
+                inferences = self._run([problems.pop(place) for place in places], device, settings)
                 results.update(zip(places.tolist(), inferences, strict=True))
         return [results[place] for place in range(len(tasks))]
 
@@ -116,7 +116,7 @@ class NuclearNorm:
         if transposed := data.shape[0] < data.shape[1]:
             data, rows, cols = data.T, cols, rows
         watched = rows.astype(np.int64) * data.shape[1] + cols
-        return Problem(data, offset, noise, source, transposed, watched, task.settings)
+        return Problem(data, offset, noise, source, transposed, watched, task.settings.seed)
 
     def sampler_for(self, problems: Sequence[Problem], device: Device) -> NuclearNormSampler:
         """The Markov kernel of problems of one shape."""
@@ -130,10 +130,13 @@ class NuclearNorm:
         plan = self._plan(data, counts)
         return NuclearNormSampler(data, scales, self._move(device), device, watched, plan)
 
-    def _open(self, name: str) -> Device:
-        if name != "cpu" and self.sampler != "hmc":
+    def _open(self, task: Task) -> Device:
+        if task.device != "cpu" and self.sampler != "hmc":
             raise InputError(f'sampler={self.sampler!r} needs device="cpu". Use sampler="hmc".')
-        return open_device(name)
+        device = open_device(task.device)
+        if task.device != "cpu" and task.settings.checkpoint is not None:
+            raise InputError('A run on a GPU has no checkpoint. Leave it out, or use device="cpu".')
+        return device
 
     def _move(self, device: Device) -> Move:
         if self.sampler == "svd":
@@ -157,9 +160,12 @@ class NuclearNorm:
         threaded = count * rows * columns**2 >= _THREADED_WORK
         return Plan(int(warmup), int(250 * slowness), int(4000 * slowness), threaded=threaded)
 
-    def _run(self, problems: Sequence[Problem], device: Device) -> list[Inference]:
+    def _run(
+        self, problems: Sequence[Problem], device: Device, settings: Settings
+    ) -> list[Inference]:
         sampler = self.sampler_for(problems, device)
-        run = run_chains(sampler, problems[0].settings)
+        budget = settings.memory and settings.memory * len(problems)
+        run = run_chains(sampler, replace(settings, memory=budget))
         with Threads(1 if isinstance(device, Processor) else 4) as threads:
             return summarise(problems, sampler, run, self.sampler, threads)
 

@@ -10,7 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.estimates.dense import DensePosterior
 from rankfill.mcmc.diagnostics import judge
-from rankfill.mcmc.sampler import Run, Settings
+from rankfill.mcmc.sampler import Run
 from rankfill.models.base import Inference
 from rankfill.models.nuclear_norm.chain import ChainState, NuclearNormSampler
 from rankfill.threads import Threads
@@ -29,7 +29,7 @@ class Problem:
     transposed: bool
     watched: Array
     """Flat positions in `data`."""
-    settings: Settings
+    seed: int
 
 
 def summarise(
@@ -67,7 +67,7 @@ def summarise(
             noises=unit * run.draws["noise"][:, :, place],
             unseen_mean=problem.offset,
             unseen_std=unit * float(np.sqrt(np.mean(mean**2 + stds[place] ** 2))),
-            seed=problem.settings.seed,
+            seed=problem.seed,
         )
         # Every draw has full rank, so count what stands out from the noise and the uncertainty.
         blur = max(noise / unit, np.sqrt(np.mean(stds[place] ** 2)))
