@@ -114,6 +114,16 @@ def test_predict_goes_by_the_labels_of_the_fitted_file(run, truth):
     assert pd.read_csv("o.csv").prediction.notna().tolist() == [True, True]
 
 
+def test_predict_takes_a_fit_saved_from_python(run, truth):
+    frame = table("data.csv").set_axis(pd.date_range("2024-01-01", periods=60)).rename(columns=str)
+    fit = rf.fit(frame.assign(note="text"), rf.SoftImpute())
+    fit.save("data.fit")
+    Path("cells.csv").write_text("day,year\n2024-01-03,2012\n")
+    run("predict data.fit cells.csv -o out.csv")
+    (line,) = pd.read_csv("out.csv").itertuples(index=False)
+    assert line == pytest.approx(("2024-01-03", 2012, fit.predict("2024-01-03", "2012")))
+
+
 def test_a_long_file_is_fitted_and_predicted_as_it_comes(run, truth):
     cells = table("data.csv").reset_index(drop=True).stack().dropna()
     Path("ratings.dat").write_text(

@@ -46,6 +46,15 @@ def test_parquet_text_is_modelled_when_asked(read, tmp_path):
         read(path, include=("b",))
 
 
+def test_a_column_of_lists_is_carried_only_to_parquet(read, filled, tmp_path):
+    frame = pl.DataFrame({"tags": [["a"], []], "x": [1.5, None], "y": [2.0, 3]})
+    frame.write_parquet(tmp_path / "in.parquet")
+    document = read(tmp_path / "in.parquet")
+    assert pl.read_parquet(filled(document)).equals(frame.with_columns(x=pl.Series([1.5, 7.5])))
+    with pytest.raises(InputError, match="cannot hold column 'tags'"):
+        filled(document, "out.csv")
+
+
 def test_text_becomes_parquet_and_back(read, filled):
     parquet = filled(read("n;id;a;a\n=x(1);007;1,5;\ny;008;2;3\n"), "out.parquet")
     assert pl.read_parquet(parquet).rows() == [("=x(1)", "007", 1.5, 7.5), ("y", "008", 2, 3)]

@@ -99,6 +99,14 @@ class ParquetTable(Table):
         whole = self._scan.collect().to_dict() | {cells.name: cells for cells in edited}
         return edits.appended_to(pl.LazyFrame(whole))
 
+    def check_output(self, path: Path, added_rows: int = 0) -> None:
+        super().check_output(path, added_rows)
+        for name, dtype in zip(self.names, self._types, strict=True):
+            if family(path) == "text" and (dtype.is_nested() or dtype in (pl.Binary, pl.Duration)):
+                raise InputError(
+                    f"A text file cannot hold column {name!r}, of type {dtype}. Write .parquet."
+                )
+
     def write(self, path: Path, edits: Edits, defuse: bool) -> None:
         if family(path) != "parquet":
             super().write(path, edits, defuse)

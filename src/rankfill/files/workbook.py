@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import zipfile
+import zlib
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -32,23 +34,26 @@ class Worksheet(Grid):
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
         self.path = path
-        parts = _sheet_parts(path) if zipfile.is_zipfile(path) else {}
         try:
+            parts = _sheet_parts(path) if zipfile.is_zipfile(path) else {}
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
                 names = [sheet.name for sheet in sheets]
+                if not names:
+                    raise InputError(f"{path.name} holds no worksheet.")
                 if options.sheet is None:
                     tried = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
                 else:
                     tried = [_named(options.sheet, names, path)]
-                for name in tried or names:
+                # A sheet of notes may hold a number or two; failing a table, those will do.
+                for least, name in product((_NUMBERS_IN_A_TABLE, 1), tried or names):
                     self.part = parts.get(name)
                     if self.part is not None:
                         _check_extent(path, self.part)
                     self._load(book.get_sheet_by_name(name, load_merged_cells=True), options)
-                    if np.count_nonzero(self.kinds >= numbers.NUMBER) >= _NUMBERS_IN_A_TABLE:
+                    if np.count_nonzero(self.kinds >= numbers.NUMBER) >= least:
                         break
-        except CalamineError as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError) as error:
             raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from error
         choice = f", one of {len(names)} (choose with --sheet)" * (len(names) > 1)
         self.facts = {"sheet": f"{name!r}{choice}"}
