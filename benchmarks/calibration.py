@@ -59,7 +59,10 @@ def main():
     parser.add_argument("--settings", type=int, nargs="+", default=range(len(SETTINGS)))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", rf.FitWarning)
-    print("| Shape | Rank | Observed | Noise | Values | Signal | Noise found | Rank found | Converged | CPU s |")
+    print(
+        "| Shape | Rank | Observed | Noise | Values | Signal | Noise found "
+        "| Rank found | Converged | CPU s |"
+    )
     print("|---" * 10 + "|")
     for index in arguments.settings:
         height, width, rank, share, noise = setting = SETTINGS[index]
@@ -68,11 +71,12 @@ def main():
         seconds = (time.process_time() - started) / len(runs)
         values, signal, _, _, converged = runs.mean(axis=0)
         low, high = runs.min(axis=0), runs.max(axis=0)
-        print(
-            f"| {height} × {width} | {rank} | {share:.0%} | {noise:g} | {values:.1%} | {signal:.1%} "
-            f"| {low[2]:.2f}–{high[2]:.2f} | {low[3]:.0f}–{high[3]:.0f} | {converged:.0%} | {seconds:.1f} |".replace("nan%", ""),
-            flush=True,
+        line = (
+            f"| {height} × {width} | {rank} | {share:.0%} | {noise:g} | {values:.1%} "
+            f"| {signal:.1%} | {low[2]:.2f}–{high[2]:.2f} | {low[3]:.0f}–{high[3]:.0f} "
+            f"| {converged:.0%} | {seconds:.1f} |"
         )
+        print(line.replace("nan%", ""), flush=True)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,11 @@ def main():
         for name in arguments.sets:
             (ours, peer), coverage, speedups = compare(load(arguments.folder, name), arguments.many)
             ratios.append(ours / peer)
-            print(f"| {name} | {ours:.4g} | {peer:.4g} | {coverage:.1%} |", *(f"{s} |" for s in speedups), flush=True)
+            print(
+                f"| {name} | {ours:.4g} | {peer:.4g} | {coverage:.1%} |",
+                *(f"{s} |" for s in speedups),
+                flush=True,
+            )
     print(f"\nRMSE over the peer's, geometric mean: {np.exp(np.mean(np.log(ratios))):.3f}")
 
 

@@ -104,7 +104,9 @@ def myfm_fit(job, rank):
     def design(rows, cols):
         indices = np.column_stack([rows, cols + height]).ravel()
         starts = np.arange(0, len(indices) + 1, 2)
-        return sparse.csr_matrix((np.ones(len(indices)), indices, starts), (len(rows), height + width))
+        return sparse.csr_matrix(
+            (np.ones(len(indices)), indices, starts), (len(rows), height + width)
+        )
 
     train = design(job["rows"], job["cols"])
     started = time.process_time()

@@ -12,7 +12,17 @@ import numpy as np
 import rankfill as rf
 
 RATINGS = ("ml100k", "ml1m", "jester5k")
-TABLES = ("bfi", "tissue", "meats", "cigar", "breast_cancer", "wine", "digits", "hangzhou", "birmingham")
+TABLES = (
+    "bfi",
+    "tissue",
+    "meats",
+    "cigar",
+    "breast_cancer",
+    "wine",
+    "digits",
+    "hangzhou",
+    "birmingham",
+)
 
 
 @dataclass
@@ -50,5 +60,7 @@ def load(folder, name):
     if "values" in file:
         return table_split(file["values"], test)
     rows, cols, values = file["row"], file["col"], file["value"].astype(float)
-    training = rf.Cells(rows[~test], cols[~test], values[~test], shape=tuple(file["shape"].tolist()))
+    training = rf.Cells(
+        rows[~test], cols[~test], values[~test], shape=tuple(file["shape"].tolist())
+    )
     return DataSet(training, rows[test], cols[test], values[test], np.ones(test.sum()))

@@ -99,15 +99,23 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     def interval(self, X: Any, *, level: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper ends of central intervals for each cell; an observed cell is its own."""
         table, level = self._checked(X), share("level", level, 0.9)
-        lower, upper = self._filled(np.stack([table, table]), lambda *at: self.model_.interval(*at, level))
+        lower, upper = self._filled(
+            np.stack([table, table]), lambda *at: self.model_.interval(*at, level)
+        )
         return lower, upper
 
     def sample(self, X: Any, count: int, *, random_state: Any = 0) -> Array:
         """(count, rows, columns) copies of `X`, the holes of each drawn from the posterior."""
         table, count = self._checked(X), whole_number("count", count, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        models = [self.draw_models_[at] for at in np.resize(rng.permutation(len(self.draw_models_)), count)]
-        return self._filled(np.stack([table] * count), lambda *at: np.stack([each.draw(*at, rng) for each in models]))
+        models = [
+            self.draw_models_[at]
+            for at in np.resize(rng.permutation(len(self.draw_models_)), count)
+        ]
+        return self._filled(
+            np.stack([table] * count),
+            lambda *at: np.stack([each.draw(*at, rng) for each in models]),
+        )
 
     def _checked(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -117,18 +125,22 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         """A copy, as a float array."""
         options = {"dtype": [np.float64, np.float32], "order": "C", "copy": True}
         try:
-            return np.asarray(validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options))
+            return np.asarray(
+                validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
+            )
         except ValueError as error:
             raise InputError(str(error)) from error
 
     @staticmethod
     def _filled(tables: Array, answer: Callable[[Observations, Array, Array], Array]) -> Array:
-        """Fill (..., rows, columns) copies of one table in place, a cache's worth of rows at a time."""
+        """Fill (..., rows, columns) copies of one table in place, some rows at a time."""
         step = max(1, _CHUNK_CELLS // tables.shape[-1])
         for start in range(0, tables.shape[-2], step):
             part = tables[..., start : start + step, :]
             first = part[(0,) * (part.ndim - 2)]
             rows, cols = np.divmod(np.flatnonzero(np.isnan(first)), first.shape[1])
             if len(rows):
-                part[..., rows, cols] = np.nan_to_num(answer(Observations.from_dense(first), rows, cols))
+                part[..., rows, cols] = np.nan_to_num(
+                    answer(Observations.from_dense(first), rows, cols)
+                )
         return tables

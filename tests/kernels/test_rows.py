@@ -68,7 +68,9 @@ def test_coupled_rows_match_one_dense_system(size, dtype):
     options = {"precision": precision, "mean": mean, "normals": normals, "coupling": coupling}
     options = {name: array.astype(dtype) for name, array in options.items()}
     out, values = np.zeros((90, size), dtype), cells.values.astype(dtype)
-    solve_rows(pattern, values, pack(design.astype(dtype)), range(90), out, segments=edges, **options)
+    solve_rows(
+        pattern, values, pack(design.astype(dtype)), range(90), out, segments=edges, **options
+    )
 
     expected = np.zeros((90, size))
     for first, stop in edges:

@@ -73,7 +73,7 @@ class FactorPosterior:
         return self._through_frame(mean, variance, rows, cols)
 
     def latent_matrices(self) -> tuple[Array, Array]:
-        """(rows, columns) means and standard deviations of uncorrected values, on the model's scale."""
+        """(rows, columns) means and deviations of uncorrected values, on the model's scale."""
         mean, variance = self._row_moments(0, self.left.shape[1], with_variance=True)
         noise = np.outer(*(each[:-1] ** 2 for each in self._line_noise)) * self._tail_variance
         return mean, np.sqrt(variance + noise)
@@ -88,7 +88,9 @@ class FactorPosterior:
             picks = slice(first, first + batch)
             left, right = self.left[picks, start:stop], self.right[picks]
             left = np.concatenate([left, np.ones_like(left[..., :1])], axis=2)
-            right = np.concatenate([np.ones_like(right[..., :1]), right[..., 1:], right[..., :1]], 2)
+            right = np.concatenate(
+                [np.ones_like(right[..., :1]), right[..., 1:], right[..., :1]], 2
+            )
             field = None if self.field is None else self.field[picks, start:stop]
             if with_variance:
                 signal = left @ right.mT if field is None else left @ right.mT + field
@@ -139,7 +141,9 @@ class FactorPosterior:
         )
         if self.tails.shape[1] > 1:
             chosen = cell_uniforms(self.seed + 1, rows, cols, picks)
-            spread = spread * np.sqrt(self.tails[0])[np.cumsum(self.tails[1])[:-1].searchsorted(chosen)]
+            spread = (
+                spread * np.sqrt(self.tails[0])[np.cumsum(self.tails[1])[:-1].searchsorted(chosen)]
+            )
         shares = cell_uniforms(self.seed, rows, cols, picks)
         noise = spread * ndtri(shares)
         under, limits = self._limits(rows, cols)
@@ -187,7 +191,9 @@ class FactorPosterior:
 
     @cached_property
     def _line_noise(self) -> tuple[Array, ...]:
-        means = (v.mean(axis=0, dtype=np.float64) for v in (self.row_variances, self.column_variances))
+        means = (
+            v.mean(axis=0, dtype=np.float64) for v in (self.row_variances, self.column_variances)
+        )
         return tuple(np.sqrt(np.append(mean, mean.mean())) for mean in means)
 
     def _noise(self, rows: Array, cols: Array) -> Array:
@@ -224,7 +230,9 @@ class FactorPosterior:
     @cached_property
     def _censored_places(self) -> Array:
         assert self.censored is not None
-        return np.asarray(self.censored.rows.astype(np.int64) * self.right.shape[1] + self.censored.cols)
+        return np.asarray(
+            self.censored.rows.astype(np.int64) * self.right.shape[1] + self.censored.cols
+        )
 
     def _limits(self, rows: Array, cols: Array) -> tuple[Array, Array]:
         """Which of the cells are censored, as indices, and their limits."""

@@ -56,7 +56,9 @@ class Frame:
         if not self.is_linear:
             each = np.maximum(self.curvature, 1e-12)
             curvature, g = each[cols], z * self.stretch[cols] + self.shift[cols]
-            inside = np.clip(g, (np.log(_NEAREST_TO_POLE) / each)[cols], (np.log1p(each) / each)[cols])
+            inside = np.clip(
+                g, (np.log(_NEAREST_TO_POLE) / each)[cols], (np.log1p(each) / each)[cols]
+            )
             grown = np.expm1(curvature * inside)
             t = grown / curvature + (g - inside) * (1 + grown)
         return np.asarray(self.origin[cols] + self.span[cols] * t)

@@ -50,17 +50,23 @@ class RowModel:
         picks = picks[:: -(-len(picks) // _POOLED_DRAWS)]
         means, roots = [], []
         for pick in picks:
-            left, right = (each[pick].astype(np.float64) for each in (posterior.left, posterior.right))
+            left, right = (
+                each[pick].astype(np.float64) for each in (posterior.left, posterior.right)
+            )
             offsets, right[:, 0] = right[:, 0].copy(), 1
             centre = left.mean(axis=0)
             means.append(offsets + right @ centre)
-            roots.append(right @ np.linalg.qr(left - centre, mode="r").T / np.sqrt(max(len(left) - 1, 1)))
+            roots.append(
+                right @ np.linalg.qr(left - centre, mode="r").T / np.sqrt(max(len(left) - 1, 1))
+            )
         mean = np.mean(means, axis=0)
         stacked = np.column_stack([*roots, (means - mean).T]) / np.sqrt(len(picks))
         kept = 2 * posterior.left.shape[2] + 4
         loadings = _leading_columns(stacked, kept)
         rest = (np.square(stacked).sum(axis=1) - np.square(loadings).sum(axis=1)).clip(0)
-        level = posterior.row_variances[picks].mean(dtype=np.float64) * (posterior.tails[0] @ posterior.tails[1])
+        level = posterior.row_variances[picks].mean(dtype=np.float64) * (
+            posterior.tails[0] @ posterior.tails[1]
+        )
         noise = level * posterior.column_variances[picks].mean(axis=0, dtype=np.float64)
         return cls(posterior.frame, posterior.scale, mean, loadings, noise + rest)
 
@@ -72,7 +78,11 @@ class RowModel:
         if not len(counts):
             return replace(self, usual=self.noise)
         degrees, spreads = _DEGREES[:, None, None], np.geomspace(0.1, 1.5, 28)[:, None]
-        fits = gammaln((degrees + counts) / 2) - gammaln(degrees / 2) - counts / 2 * np.log(degrees * spreads)
+        fits = (
+            gammaln((degrees + counts) / 2)
+            - gammaln(degrees / 2)
+            - counts / 2 * np.log(degrees * spreads)
+        )
         fits -= (degrees + counts) / 2 * np.log1p(distances / (degrees * spreads))
         best = np.unravel_index(fits.sum(axis=2).argmax(), fits.shape[:2])
         # A cell's variance given the rest of a full row, from the diagonal of the precision matrix.
@@ -80,7 +90,9 @@ class RowModel:
         inner = np.linalg.inv(np.eye(weighted.shape[1]) + self.loadings.T @ weighted)
         precisions = 1 / self.noise - np.einsum("jk,jk->j", weighted @ inner, weighted)
         usual = 1 / np.maximum(precisions, 1 / (self.noise + np.square(self.loadings).sum(axis=1)))
-        return replace(self, degrees=float(_DEGREES[best[0]]), spread=float(spreads[best[1], 0]), usual=usual)
+        return replace(
+            self, degrees=float(_DEGREES[best[0]]), spread=float(spreads[best[1], 0]), usual=usual
+        )
 
     def fill(self, cells: Observations, rows: Array, cols: Array) -> Array:
         assert self.usual is not None
@@ -92,18 +104,28 @@ class RowModel:
         factors = self._factors(cells)
         distances, counts = self._distances(cells, factors)
         degrees = self.degrees + counts
-        reach = -stdtrit(degrees, (1 - level) / 2) * np.sqrt((self.degrees * self.spread + distances) / degrees)
+        reach = -stdtrit(degrees, (1 - level) / 2) * np.sqrt(
+            (self.degrees * self.spread + distances) / degrees
+        )
         half = reach[rows] * np.sqrt(self._variances(cells, rows, cols))
         ends = self._signal(factors, rows, cols) + np.stack([-half, half])
         return np.sort(self.scale.snap(self.frame.back(ends, cols), cols), axis=0)
 
-    def draw(self, cells: Observations, rows: Array, cols: Array, rng: np.random.Generator) -> Array:
+    def draw(
+        self, cells: Observations, rows: Array, cols: Array, rng: np.random.Generator
+    ) -> Array:
         factors = self._factors(cells)
         distances, counts = self._distances(cells, factors)
-        spreads = np.sqrt((self.degrees * self.spread + distances) / rng.chisquare(self.degrees + counts))
-        factors += spreads[:, None] * (self._factors(cells, rng.standard_normal(factors.shape)) - factors)
+        spreads = np.sqrt(
+            (self.degrees * self.spread + distances) / rng.chisquare(self.degrees + counts)
+        )
+        factors += spreads[:, None] * (
+            self._factors(cells, rng.standard_normal(factors.shape)) - factors
+        )
         noise = spreads[rows] * np.sqrt(self.noise)[cols] * rng.standard_normal(len(rows))
-        return self.scale.snap(self.frame.back(self._signal(factors, rows, cols) + noise, cols), cols)
+        return self.scale.snap(
+            self.frame.back(self._signal(factors, rows, cols) + noise, cols), cols
+        )
 
     @cached_property
     def _weights(self) -> Array:
@@ -118,7 +140,15 @@ class RowModel:
         out = np.zeros((cells.shape[0], self.loadings.shape[1]))
         packed, prior = pack(self.loadings, self.mean, self._weights), np.ones((1, out.shape[1]))
         pattern = Pattern(cells.row_starts, cells.cols)
-        solve_rows(pattern, self._latent(cells), packed, range(len(out)), out, precision=prior, normals=normals)
+        solve_rows(
+            pattern,
+            self._latent(cells),
+            packed,
+            range(len(out)),
+            out,
+            precision=prior,
+            normals=normals,
+        )
         return out
 
     def _signal(self, factors: Array, rows: Array, cols: Array) -> Array:
@@ -131,7 +161,9 @@ class RowModel:
         """(rows,) squared Mahalanobis distances of the observed cells, and how many count."""
         weights, height = self._weights[cells.cols], cells.shape[0]
         residuals = self._latent(cells) - self._signal(factors, cells.rows, cells.cols)
-        distances = np.bincount(cells.rows, weights * residuals**2, height) + np.square(factors).sum(axis=1)
+        distances = np.bincount(cells.rows, weights * residuals**2, height) + np.square(
+            factors
+        ).sum(axis=1)
         return distances, np.bincount(cells.rows, weights > 0, height)
 
     def _variances(self, cells: Observations, rows: Array, cols: Array) -> Array:
@@ -141,7 +173,10 @@ class RowModel:
         weights = np.zeros(cells.shape)
         weights[cells.rows, cells.cols] = self._weights[cells.cols]
         for start in range(0, len(weights), step):
-            precisions = np.eye(loadings.shape[1]) + (loadings.T * weights[start : start + step, None]) @ loadings
+            precisions = (
+                np.eye(loadings.shape[1])
+                + (loadings.T * weights[start : start + step, None]) @ loadings
+            )
             spreads = np.linalg.solve(np.linalg.cholesky(precisions), loadings.T)
             own = slice(*rows.searchsorted([start, start + step]))
             out[own] += np.square(spreads).sum(axis=1)[rows[own] - start, cols[own]]

@@ -16,7 +16,6 @@ from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Field, Noise, State
 from rankfill.kernels.banded import draw_banded
 from rankfill.kernels.noise import standard_normals
-from rankfill.tune import T
 from rankfill.threads import Threads
 
 _LAGS = {
@@ -30,39 +29,21 @@ SLOPE_PRECISION = 4.0
 EDGE_PRIOR = (1.0, 2.0)
 
 
-def neighbour_correlations(state: State, problem: Problem) -> tuple[Array, Array]:
-    """(2,) of neighbours down and across, in what the factors leave; and (2,) numbers of pairs."""
-    left = state.residuals.astype(np.float64)
-    if state.field is not None:
-        left += state.field.values.take(problem.places)
-    cols, counts = problem.cells.cols, problem.cells.column_counts
-    sizes = np.bincount(cols, np.abs(left), len(counts)) + np.abs(left).mean() + 1e-300
-    left = np.clip(left * ((counts + 1) / sizes)[cols], -3, 3)
-    grid, seen = problem.on_grid(left / (left.std() + 1e-300)), problem.on_grid(cols >= 0)
-    pairs = np.array([(seen[1:] & seen[:-1]).sum(), (seen[:, 1:] & seen[:, :-1]).sum()])
-    sums = np.array([(grid[1:] * grid[:-1]).sum(), (grid[:, 1:] * grid[:, :-1]).sum()])
-    return sums / np.maximum(pairs, 1), pairs
-
-
 def switch_on(state: State, problem: Problem, axes: tuple[bool, bool]) -> None:
     slopes = np.array({0: [], 1: [0.9, 0.0], 2: [0.5, 0.5, -0.15]}[sum(axes)])
     innovations = Noise.even(problem.shape, noise.typical_variance(state.noise) / 3)
     if problem.noise is None:
         innovations.cols = state.noise.cols * 3
         state.noise.cols, state.noise.level = state.noise.cols * 4, state.noise.level * 4
-    if T("ftails", 1):
-        tails.switch_on(innovations, problem.shape[0] * problem.shape[1], state.dtype, wild=False)
+    tails.switch_on(innovations, problem.shape[0] * problem.shape[1], state.dtype, wild=False)
     state.field = Field(np.zeros(problem.shape, state.dtype), _LAGS[axes], slopes, innovations, 0.3)
-
-
-def switch_off(state: State) -> None:
-    assert state.field is not None
-    state.field = None
 
 
 def scores(field: Field, problem: Problem) -> Array:
     """(rows, columns) the innovations, each over its own standard deviation."""
-    return np.asarray(_filtered(field.values, _stencil(field)) * np.sqrt(_precisions(field, problem)))
+    return np.asarray(
+        _filtered(field.values, _stencil(field)) * np.sqrt(_precisions(field, problem))
+    )
 
 
 def _stencil(field: Field) -> dict[tuple[int, int], float]:

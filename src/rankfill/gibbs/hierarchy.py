@@ -35,7 +35,9 @@ def draw_shape(
         logs = np.log(1 + sums[part] * (0.5 / finite))
         return np.asarray(SHAPES[:-1] * logs.sum(axis=1) + logs @ (counts[part] / 2))
 
-    log_weights = constants @ tally[distinct] - sum(threads.map(energies, range(0, len(sums), _CHUNK_LINES)))
+    log_weights = constants @ tally[distinct] - sum(
+        threads.map(energies, range(0, len(sums), _CHUNK_LINES))
+    )
     log_weights = np.append(log_weights, -sums.sum() / 2) + _LOG_PRIOR
     return float(SHAPES[pick(np.where(least <= SHAPES, log_weights, -np.inf), rng)])
 

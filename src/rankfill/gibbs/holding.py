@@ -16,7 +16,7 @@ _UNEVEN = 0.25
 
 
 def _blocks(state: State) -> list[Side | Noise]:
-    return [*state.sides, state.noise, *([] if state.field is None else [state.field.noise])]
+    return [*state.sides, *state.noises]
 
 
 def _names(block: Side | Noise) -> tuple[str, str]:
@@ -37,10 +37,14 @@ def end_scouting(state: State, *, known_noise: bool) -> None:
     totals = iter(memory.totals)
     for block in _blocks(state):
         means = {name: memory.calm / next(totals) for name in _names(block)}
-        uneven = any(np.log(mean).std() > _UNEVEN for name, mean in means.items() if name != "precision")
+        uneven = any(
+            np.log(mean).std() > _UNEVEN for name, mean in means.items() if name != "precision"
+        )
         # Without factors, the signal is as slow as the variance of offsets that may not exist.
         bare = isinstance(block, Side) and state.rank == 0 and len(block.factors) >= 20
-        block.held = (uneven or bare or state.field is not None) and not (known_noise and block is state.noise)
+        block.held = (uneven or bare or state.field is not None) and not (
+            known_noise and block is state.noise
+        )
         if block.held:
             for name, mean in means.items():
                 setattr(block, name, mean.astype(getattr(block, name).dtype))

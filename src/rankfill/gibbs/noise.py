@@ -9,14 +9,11 @@ from rankfill.kernels.cells import line_squares, scale_cells
 from rankfill.kernels.rows import Pattern
 from rankfill.threads import Threads
 
-from rankfill.tune import T
-_LEAST_SHAPES = (T("rown", 2), T("coln", 1))
+_LEAST_SHAPES = (2, 1)
 """These bound how far a line's noise can stray, and keep the variance of an empty one finite."""
 
 
-def squares(
-    noise: Noise, pattern: Pattern, residuals: Array, axis: int, threads: Threads
-) -> Array:
+def squares(noise: Noise, pattern: Pattern, residuals: Array, axis: int, threads: Threads) -> Array:
     """For each line of `axis`, the sum of its squared residuals times their other weights."""
     cells = residuals[:0] if noise.cells is None else noise.cells
     weights = noise.rows if axis else noise.cols
@@ -59,7 +56,9 @@ def update(
     relative = noise.cols / noise.level
     level = rng.gamma(prior_shape + len(residuals) / 2) / (noise.floor + relative @ sums / 2)
     if shapes_too:
-        column_shape = hierarchy.draw_shape(column_counts, level * sums, _LEAST_SHAPES[1], rng, threads)
+        column_shape = hierarchy.draw_shape(
+            column_counts, level * sums, _LEAST_SHAPES[1], rng, threads
+        )
     noise.cols = level * hierarchy.draw_weights(column_counts, level * sums, column_shape, rng)
     noise.shapes = (row_shape, column_shape)
     noise.level = level if column_shape == np.inf else _recentred(noise, level, prior_shape, rng)

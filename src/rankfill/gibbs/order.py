@@ -80,13 +80,20 @@ def lag_forms(deviations: Array, weights: Array) -> Array:
 
 
 def draw_rho(
-    side: Side, deviations: Array, shape: float, rates: Array, learned: int, rng: np.random.Generator
+    side: Side,
+    deviations: Array,
+    shape: float,
+    rates: Array,
+    learned: int,
+    rng: np.random.Generator,
 ) -> None:
     """Draw ρ, with the first `learned` precisions, which are Gamma(shape, rates + …), left out."""
     weights, now, before = side.weights[1:].astype(np.float64), deviations[1:], deviations[:-1]
     # In terms of differences, which lose no digits as ρ nears 1.
     change, gap = now - before, 1 - RHOS[:, None]
-    steps = weights @ change**2 + gap * (2 * weights @ (change * before) + gap * (weights @ before**2))
+    steps = weights @ change**2 + gap * (
+        2 * weights @ (change * before) + gap * (weights @ before**2)
+    )
     energy = rates + (side.weights[0] * deviations[0] ** 2 + steps / (1 - RHOS[:, None] ** 2)) / 2
     energy[:, :learned] = shape * np.log(energy[:, :learned])
     side.rho = RHOS[pick(-energy - len(now) / 2 * np.log(1 - RHOS[:, None] ** 2), rng)]

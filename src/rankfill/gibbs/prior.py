@@ -13,7 +13,6 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.gibbs import exposure, hierarchy, order
 from rankfill.gibbs.problem import Problem
-from rankfill.tune import T
 from rankfill.gibbs.state import Side
 from rankfill.threads import Threads
 
@@ -51,7 +50,13 @@ def update_means(side: Side, problem: Problem, axis: int, rng: np.random.Generat
 
 
 def update_variances(
-    side: Side, problem: Problem, axis: int, rng: np.random.Generator, threads: Threads, *, shape_too: bool
+    side: Side,
+    problem: Problem,
+    axis: int,
+    rng: np.random.Generator,
+    threads: Threads,
+    *,
+    shape_too: bool,
 ) -> None:
     """Draw ρ, the precisions and the weights."""
     size, mean = len(side.centre), means(side, problem, axis)
@@ -78,7 +83,7 @@ def update_variances(
         sums = np.concatenate([part @ precision for part in squares], dtype=np.float64)
         counts = np.full(len(sums), size)
         if shape_too:
-            side.shape = hierarchy.draw_shape(counts, sums, T("omega", _LEAST_SHAPE), rng, threads)
+            side.shape = hierarchy.draw_shape(counts, sums, _LEAST_SHAPE, rng, threads)
         side.weights = hierarchy.draw_weights(counts, sums, side.shape, rng).astype(mean.dtype)
 
 

@@ -13,7 +13,6 @@ from rankfill.gibbs.state import State
 from rankfill.kernels.cells import scale_cells
 from rankfill.linalg.factors import singular_basis
 from rankfill.linalg.leading import leading_directions, product
-from rankfill.tune import T
 
 
 def effective_lines(problem: Problem) -> Array:
@@ -38,8 +37,40 @@ def strengths(state: State, problem: Problem) -> tuple[Array, Array, Array]:
         roots = np.sqrt(weights * problem.pattern(axis).counts).astype(state.dtype)
         blocks.append(roots[:, None] * state.sides[axis].factors[:, 1:])
     to_left, values, to_right = singular_basis(*blocks)
-    threshold = problem.cells.count * np.sqrt(effective_lines(problem).prod())
-    return values**2 / threshold, to_left * values, to_right
+    return (
+        (values / problem.cells.count) ** 2 / threshold_variance(problem),
+        to_left * values,
+        to_right,
+    )
+
+
+def threshold_variance(problem: Problem) -> float:
+    """The variance of a factor's product, over the noise's, at the threshold."""
+    return float(np.sqrt(effective_lines(problem).prod()) / problem.cells.count)
+
+
+def count_real(energies: Array, problem: Problem) -> int:
+    """How many factors clear the threshold, and lower the error enough to pay their way."""
+    clear = energies > 1 + 2 * effective_lines(problem).min() ** (-1 / 3)
+    gains = (energies - 1) ** 2 / np.maximum(energies, 1) * threshold_variance(problem)
+    return int((clear & (gains > 3e-4)).sum())
+
+
+def spare(problem: Problem) -> int:
+    """Factors kept beyond the real ones in a narrow table.
+
+    They cost next to nothing there, and without them multiple imputations would treat each weak
+    correlation as known to be zero.
+    """
+    short, long = sorted(problem.shape)
+    return max(2, short // 5) if short <= 50 and long >= 8 * short else 0
+
+
+def real_rank(state: State, problem: Problem) -> int:
+    """The rank to report: spare factors do not count."""
+    if problem.rank is not None or not spare(problem) or state.rank == 0:
+        return state.rank
+    return count_real(strengths(state, problem)[0], problem)
 
 
 def prune(state: State, problem: Problem) -> int:
@@ -47,7 +78,7 @@ def prune(state: State, problem: Problem) -> int:
     if state.rank == 0:
         return 0
     energies, to_left, to_right = strengths(state, problem)
-    kept = int((energies > 1 + T("prune", 2.0) * effective_lines(problem).min() ** (-1 / 3)).sum())
+    kept = min(state.rank, count_real(energies, problem) + spare(problem))
     dropped = state.rank - kept
     if dropped:
         scales = np.sqrt(np.mean(np.square(state.cols.factors[:, 1:] @ to_right[:, :kept]), axis=0))
@@ -61,7 +92,9 @@ def prune(state: State, problem: Problem) -> int:
     return dropped
 
 
-def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *, force: bool) -> int:
+def grow(
+    state: State, problem: Problem, most: int, rng: np.random.Generator, *, force: bool
+) -> int:
     """Add up to `most` factors along the residuals' leading directions, and say how many.
 
     Unless forced, a direction must stand above all those of the same residuals with random signs.
@@ -83,18 +116,20 @@ def grow(state: State, problem: Problem, most: int, rng: np.random.Generator, *,
     if state.field is not None and any(across for _, across in state.field.lags):
         # Innovations show the loadings only through the field's filter.
         loadings = state.field.values.T @ product(pattern, scores, right)
+    scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
+    edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
+    found = int((values > edge * (1 + 1.5 * effective_lines(problem).mean() ** (-2 / 3))).sum())
     if not force:
-        scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
-        edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
-        margin = T("margin", 1.5) * effective_lines(problem).mean() ** (-2 / 3)
-        found = int((values > edge * (1 + margin)).sum())
         # Where some stand out, more lie just beneath, and pruning is quicker than growing.
-        count = min(most, 2 * found + state.rank // 4) if found else 0
+        count = min(most, 2 * found + state.rank // 4 + spare(problem)) if found else 0
     if count:
         loadings = loadings[:, :count] / (np.sqrt(np.mean(loadings[:, :count] ** 2, 0)) + 1e-300)
-        # A singular value of the scores is about the factor's size in noise deviations.
-        variances = values[:count] ** 2 / (precisions @ loadings**2 / len(precisions) + 1e-300)
-        _append(state, loadings, 1 / (variances + state.noise.least))
+        # What a singular value has beyond the noise's is about the factor's own size. Starting no
+        # larger lets a false factor fade before the next review.
+        excess, least = (values[:count] ** 2 - edge**2).clip(0), threshold_variance(problem)
+        variances = excess + np.sqrt(excess * least) + 0.7 * least
+        variances /= precisions @ loadings**2 / len(precisions) + 1e-300
+        _append(state, loadings, 1 / variances)
     return count
 
 

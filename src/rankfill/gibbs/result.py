@@ -15,7 +15,10 @@ from rankfill.mcmc.sampler import Run
 
 
 def posterior_of(run: Run[Any], problem: Problem, scale: Scale, seed: int) -> FactorPosterior:
-    draws = {name: each.reshape(each.shape[0] * each.shape[1], *each.shape[2:]) for name, each in run.draws.items()}
+    draws = {
+        name: each.reshape(each.shape[0] * each.shape[1], *each.shape[2:])
+        for name, each in run.draws.items()
+    }
     return FactorPosterior(
         chains=len(run.states),
         left=draws["rows"],
@@ -30,7 +33,9 @@ def posterior_of(run: Run[Any], problem: Problem, scale: Scale, seed: int) -> Fa
     )
 
 
-def column_noise(row_variances: Array, column_variances: Array, shares: Array | None, problem: Problem) -> Array:
+def column_noise(
+    row_variances: Array, column_variances: Array, shares: Array | None, problem: Problem
+) -> Array:
     """(columns,) standard deviations in the data's units, wild cells left out."""
     classes = tails.tame(shares)
     variances = column_variances * row_variances.mean(dtype=np.float64) * (classes[0] @ classes[1])

@@ -14,7 +14,6 @@ from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
 from rankfill.mcmc.sampler import Phase, Plan, Statistics
-from rankfill.tune import T
 
 _TRACED_CELLS = 20_000
 THREADED_CELLS = 20_000
@@ -37,16 +36,23 @@ class FactorSampler:
         return Plan(
             warmup=16,
             min_draws=100,
-            max_draws=int(T("max", 2000)),
+            max_draws=self._most_draws,
             scouting=scouting.MOST_SWEEPS,
             threaded=self.problem.cells.count >= THREADED_CELLS,
             discard=True,
         )
 
+    @property
+    def _most_draws(self) -> int:
+        """Enough for all but a stuck chain, while a large job still ends."""
+        return int(np.clip(2e8 / self.problem.cells.count, 400, 2000))
+
     def start(self, rng: np.random.Generator) -> State:
         return self.scouted or scouting.start(self.problem)
 
-    def step(self, state: State, rng: np.random.Generator, phase: Phase) -> tuple[State, Statistics]:
+    def step(
+        self, state: State, rng: np.random.Generator, phase: Phase
+    ) -> tuple[State, Statistics]:
         if phase.stage != "scout" and state.scouting is not None:
             holding.end_scouting(state, known_noise=self.problem.noise is not None)
         sweep(state, self.problem, rng, phase.threads)
@@ -55,7 +61,7 @@ class FactorSampler:
         return state, {"noise": self._realised_noise(state)}
 
     def _realised_noise(self, state: State) -> float:
-        """The root mean square of this draw's residuals in the data's units, wild cells left out."""
+        """The root mean square of this draw's tame residuals, in the data's units."""
         part = slice(None, None, 1 + len(state.residuals) // _TRACED_CELLS)
         errors = state.residuals[part] * self._slopes[self.problem.cells.cols[part]]
         if state.noise.cells is not None:
@@ -71,7 +77,10 @@ class FactorSampler:
 
     def keep(self, state: State) -> dict[str, Array]:
         kept = {"rows": state.rows.factors, "cols": state.cols.factors}
-        for name, weights in (("row_variances", state.noise.rows), ("column_variances", state.noise.cols)):
+        for name, weights in (
+            ("row_variances", state.noise.rows),
+            ("column_variances", state.noise.cols),
+        ):
             kept[name] = (1 / weights).astype(np.float32)
         if state.noise.shares is not None:
             kept["shares"] = state.noise.shares

@@ -117,11 +117,19 @@ class State:
 
     @property
     def holds_variances(self) -> bool:
-        return self.noise.held or self.field is not None or (self.rank > 0 and (self.rows.held or self.cols.held))
+        return (
+            self.noise.held
+            or self.field is not None
+            or (self.rank > 0 and (self.rows.held or self.cols.held))
+        )
 
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.rows, self.cols
+
+    @property
+    def noises(self) -> list[Noise]:
+        return [self.noise] if self.field is None else [self.noise, self.field.noise]
 
     @property
     def rank(self) -> int:

@@ -40,8 +40,8 @@ def update(
     noise.shares = rng.dirichlet(PRIOR_COUNTS[: len(heights)] + counts)
 
 
-def evidence(squares: Array) -> float:
-    """The log likelihood ratio of heavy to normal tails, for standardised squared residuals."""
+def are_heavy(squares: Array) -> bool:
+    """Whether the mixture fits standardised squared residuals plainly better than a normal does."""
     scale, shares = 1.0, PRIOR_COUNTS / PRIOR_COUNTS.sum()
     edges = np.geomspace(1e-2, max(squares.max(), 1.0) * 1.01, 80)
     bins = np.searchsorted(edges, squares)
@@ -54,7 +54,7 @@ def evidence(squares: Array) -> float:
         shares = members.sum(axis=1) / len(squares)
         scale = (members * means / VARIANCES[:, None]).sum() / len(squares) + 1e-12
     normal = -len(squares) * (1 + np.log(squares.mean() + 1e-12)) / 2
-    return float(counts @ np.log(joint.sum(axis=0)) - normal)
+    return bool(counts @ np.log(joint.sum(axis=0)) - normal > 10 + 0.002 * len(squares))
 
 
 def tame(shares: Array | None) -> Array:

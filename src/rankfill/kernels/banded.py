@@ -80,5 +80,7 @@ def draw_series(
             now, once = splat(errors, loadings[k, 0, j]), splat(errors, loadings[k, 1, j])
             twice = splat(errors, loadings[k, 2, j])
             for i in range(0, width, step):
-                change = now * load(moved, i + 2) + once * load(moved, i + 1) + twice * load(moved, i)
+                change = (
+                    now * load(moved, i + 2) + once * load(moved, i + 1) + twice * load(moved, i)
+                )
                 store(errors, j * width + i, load(errors, j * width + i) - change)

@@ -84,7 +84,9 @@ def draw_classes(
 
 
 @kernel
-def scale_cells(starts: Array, others: Array, by_row: Array, by_column: Array, values: Array) -> None:
+def scale_cells(
+    starts: Array, others: Array, by_row: Array, by_column: Array, values: Array
+) -> None:
     """values_ij *= by_row_i × by_column_j, without the index arrays that NumPy would build."""
     index = np.uint64
     for row in range(len(starts) - 1):

@@ -15,7 +15,11 @@ def paired_signal(left: Array, right: Array, rows: Array, cols: Array, picks: Ar
     out = np.empty((len(picks), rows.shape[1]), left.dtype)
     index = np.uint64
     for place in range(len(picks)):
-        pick, own_rows, own_cols = index(picks[place]), min(place, len(rows) - 1), min(place, len(cols) - 1)
+        pick, own_rows, own_cols = (
+            index(picks[place]),
+            min(place, len(rows) - 1),
+            min(place, len(cols) - 1),
+        )
         for cell in range(rows.shape[1]):
             row, col = index(rows[own_rows, cell]), index(cols[own_cols, cell])
             total = left[pick, row, 0] + right[pick, col, 0]

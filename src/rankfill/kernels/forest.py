@@ -42,7 +42,12 @@ def forest_means(
         stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3], depth = 0, len(known), 0, len(wanted), 1
         while depth:
             depth -= 1
-            first, stop, low, high = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+            first, stop, low, high = (
+                stack[depth, 0],
+                stack[depth, 1],
+                stack[depth, 2],
+                stack[depth, 3],
+            )
             if low == high:
                 continue
             size, key = stop - first, hashed(key, 0)
@@ -53,7 +58,11 @@ def forest_means(
                 other = index(known[first + int(uniform(key, 2) * size)])
                 for feature in range(width):
                     share = np.float32(uniform(key, 3 + feature))
-                    cuts[feature] = share * table[one, feature] + (1 - share) * table[other, feature] + np.float32(1e-4)
+                    cuts[feature] = (
+                        share * table[one, feature]
+                        + (1 - share) * table[other, feature]
+                        + np.float32(1e-4)
+                    )
                     counts[feature] = sums[feature] = 0
                 sample = range(first, stop, 1 + size // _SPLIT_SAMPLE)
                 for place in sample:
@@ -67,7 +76,9 @@ def forest_means(
                 for feature in range(width):
                     left, right = counts[feature], len(sample) - counts[feature]
                     if feature != target and left > 0 and right > 0:
-                        gain = (sums[feature] * right - (total - sums[feature]) * left) ** 2 / (left * right)
+                        gain = (sums[feature] * right - (total - sums[feature]) * left) ** 2 / (
+                            left * right
+                        )
                         # A feature that is not tried still splits a node that nothing else can.
                         gain *= uniform(key, 3 + width + feature) < _SHARE_TRIED
                         if gain > best_gain:

@@ -102,4 +102,6 @@ def eliminate(system: Array, before: Array, size: int, coupling: Array, work: Ar
     for row in range(size):
         for below in range(row, size):
             own = row_start(system, below)
-            _subtract(system, row_start(system, row), work, own, row + 1, load(work, own + row * step))
+            _subtract(
+                system, row_start(system, row), work, own, row + 1, load(work, own + row * step)
+            )

@@ -37,7 +37,9 @@ def _solve_seen(
             for line in range(counts[lane]):
                 own, at = chosen[lane, line], row_start(system, line) + lane
                 for col in range(line + 1):
-                    system[index(at + col * step)] = matrices[batch + lane, own, chosen[lane, index(col)]]
+                    system[index(at + col * step)] = matrices[
+                        batch + lane, own, chosen[lane, index(col)]
+                    ]
                 system[side + line * step + lane] = sides[batch + lane, own]
             for line in range(counts[lane], size):
                 system[row_start(system, line) + line * step + lane] = 1

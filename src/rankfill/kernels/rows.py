@@ -22,7 +22,14 @@ from numpy.typing import DTypeLike
 from rankfill.arrays import Array
 from rankfill.kernels import simd
 from rankfill.kernels.compile import helper, kernel
-from rankfill.kernels.lanes import back_substitute, eliminate, entries, factor, row_start, subtract_forward
+from rankfill.kernels.lanes import (
+    back_substitute,
+    eliminate,
+    entries,
+    factor,
+    row_start,
+    subtract_forward,
+)
 from rankfill.kernels.simd import lanes, load, splat, store
 
 _BUFFER_BYTES = 20_000
@@ -212,8 +219,14 @@ def _sum_row(
                 root *= np.sqrt(cell_weights[cell])
             for at in range(0, width, step):
                 simd.prefetch(packed, ahead + at)
-                store(buffer, slot * width + at, load(packed, other * width + at) * splat(packed, root))
-            buffer[index(slot), index(size)] = root * (values[cell] - packed[index(other), index(size)])
+                store(
+                    buffer,
+                    slot * width + at,
+                    load(packed, other * width + at) * splat(packed, root),
+                )
+            buffer[index(slot), index(size)] = root * (
+                values[cell] - packed[index(other), index(size)]
+            )
         _add_products(gram, buffer, taken, size)
 
 
@@ -260,12 +273,25 @@ def _solve_rows(
                 row = first_row + stride * place
                 own_precision, own_mean = min(place, len(precision) - 1), min(place, len(mean) - 1)
                 for line in range(size):
-                    prior = gram[index(line), index(line)] = precision[index(own_precision), index(line)]
+                    prior = gram[index(line), index(line)] = precision[
+                        index(own_precision), index(line)
+                    ]
                     gram[index(size), index(line)] = prior * mean[index(own_mean), index(line)]
                     if turn:
                         links[index(line * step + lane)] = coupling[index(place - 1), index(line)]
                 root = np.sqrt(row_weights[row]) if len(row_weights) else real(1)
-                _sum_row(starts[row], starts[row + 1], others, values, cell_weights, root, packed, size, buffer, gram)
+                _sum_row(
+                    starts[row],
+                    starts[row + 1],
+                    others,
+                    values,
+                    cell_weights,
+                    root,
+                    packed,
+                    size,
+                    buffer,
+                    gram,
+                )
             system = systems[turn]
             for line in range(size + 1):
                 for col in range(0, min(line + 1, size), step):
@@ -296,7 +322,9 @@ def _solve_rows(
                 for col in range(size):
                     solved = system[index(side + col * step + lane)]
                     if turn:
-                        links[index(col * step + lane)] = solved * coupling[index(place - 1), index(col)]
+                        links[index(col * step + lane)] = (
+                            solved * coupling[index(place - 1), index(col)]
+                        )
                     if relax != 0:
                         solved += real(relax) * (out[row, index(col)] - solved)
                     out[row, index(col)] = solved

@@ -168,19 +168,23 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def transpose(_: Any, target: Any, to: Any, source: Any, start: Any, stride: Any) -> Any:
-    """Load one vector a lane, `stride` apart from `start`, and store their transpose from `to` on."""
+    """Load one vector a lane, `stride` apart from `start`, and store their transpose at `to`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector = context.get_value_type(_Vector(source.dtype))
         count, index = vector.count, args[1].type
         places = (builder.add(args[3], builder.mul(args[4], index(lane))) for lane in range(count))
-        rows = [_load(builder, _address(context, builder, source, args[2], at), vector) for at in places]
+        rows = [
+            _load(builder, _address(context, builder, source, args[2], at), vector) for at in places
+        ]
         half = count // 2
         zips = [[first + at // 2 + at % 2 * count for at in range(count)] for first in (0, half)]
         # Interleaving the two halves of the rows, log₂(lanes) times over, is a transposition.
         for _ in range(count.bit_length() - 1):
             rows = [
-                builder.shuffle_vector(rows[row], rows[row + half], ir.VectorType(_INT, count)(picks))
+                builder.shuffle_vector(
+                    rows[row], rows[row + half], ir.VectorType(_INT, count)(picks)
+                )
                 for row in range(half)
                 for picks in zips
             ]

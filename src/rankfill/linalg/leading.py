@@ -6,7 +6,6 @@ from rankfill.arrays import Array
 from rankfill.kernels import simd
 from rankfill.kernels.products import add_product
 from rankfill.kernels.rows import Pattern
-from rankfill.linalg.factors import orthonormal
 from rankfill.linalg.sparse import padded
 
 
@@ -25,7 +24,7 @@ def leading_directions(
     right = start[:, : len(start)]
     for _ in range(rounds):
         right = product(pattern, values, product(pattern, values, right), len(right))
-        right = orthonormal(right.astype(np.float64))
+        right = np.linalg.qr(right)[0]
     left = product(pattern, values, right)
     squares, rotation = np.linalg.eigh(left.T @ left)
     return np.sqrt(squares[::-1].clip(0)), right @ rotation[:, ::-1]

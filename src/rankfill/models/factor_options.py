@@ -24,6 +24,10 @@ def check_task(task: Task, name: str, rank: int) -> None:
     if task.device != "cpu":
         raise InputError(f"{name} runs on the CPU only. Leave device out, or use NuclearNorm.")
     if rank > min(height, width):
-        raise InputError(f"rank={rank} is more than {matrix} has. Give at most {min(height, width):,}.")
+        raise InputError(
+            f"rank={rank} is more than {matrix} has. Give at most {min(height, width):,}."
+        )
     need = working_bytes(task.observations, rank, task.settings.chains or DEFAULT_CHAINS)
-    memory.require(need, f"{name} on {matrix}", "Give a lower rank, or drop the empty rows and columns.")
+    memory.require(
+        need, f"{name} on {matrix}", "Give a lower rank, or drop the empty rows and columns."
+    )

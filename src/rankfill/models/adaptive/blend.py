@@ -50,9 +50,13 @@ def proposals(
     table.ravel()[problem.places] = problem.values(table.dtype).clip(-12, 12)
     moves, axis = np.zeros((2, *problem.shape), np.float32), long_axis(problem)
     for lines in parts:
-        part, unknown = (np.ascontiguousarray(np.moveaxis(each, axis, 0)[lines]) for each in (table, holes))
+        part, unknown = (
+            np.ascontiguousarray(np.moveaxis(each, axis, 0)[lines]) for each in (table, holes)
+        )
         if unknown.any():
-            np.moveaxis(moves, axis + 1, 1)[:, lines] = experts.opinions(part, unknown, rng, threads) - part
+            np.moveaxis(moves, axis + 1, 1)[:, lines] = (
+                experts.opinions(part, unknown, rng, threads) - part
+            )
     reach = _FURTHEST * spreads + 1e-30
     return np.asarray(reach * np.tanh(moves / reach), np.float32)
 

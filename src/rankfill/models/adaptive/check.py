@@ -11,9 +11,10 @@ from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.models.adaptive import blend, trial
 from rankfill.threads import Threads
-from rankfill.tune import T
 
 _FEWEST_CELLS = 300
+_UNSEEN_TAIL = 1.15
+"""Widens censored cells where the observed ones are plainly not normal with one variance."""
 _DISSENT = 0.25
 """The share of a blend's squared move that is added to a cell's variance."""
 
@@ -34,10 +35,12 @@ def checked(
     threads: Threads,
 ) -> Checked:
     cells = problem.cells
-    blending = blend.is_eligible(problem) and T("blend", 1)
+    if len(problem.censored):
+        return _widened_under_limits(posterior, problem, state)
+    blending = blend.is_eligible(problem)
     # Variances that were sampled to the end, or given, need no second opinion.
-    stretching = state.holds_variances and problem.noise is None and T("stretch", 1)
-    usable = problem.affords_grid and cells.count >= _FEWEST_CELLS and not len(problem.censored)
+    stretching = state.holds_variances and problem.noise is None
+    usable = problem.affords_grid and cells.count >= _FEWEST_CELLS
     holes = problem.holes() & (cells.column_counts > 0) if usable else np.zeros(0, bool)
     if not (holes.any() and (blending or stretching)):
         return Checked(posterior)
@@ -55,20 +58,33 @@ def checked(
         moved = moved if weights is None else weights[1:] @ moves
     stretch = 1.0
     if stretching or weights is not None:
-        stretch = _stretch(np.abs(errors + moved) / np.sqrt(held.variance + _DISSENT * moved**2), held)
+        stretch = _stretch(
+            np.abs(errors + moved) / np.sqrt(held.variance + _DISSENT * moved**2), held
+        )
     if weights is None and stretch == 1:
         return Checked(posterior)
 
     means, spreads = posterior.latent_matrices()
     shift = np.zeros(problem.shape, np.float32)
     if weights is not None:
-        shift[:] = np.tensordot(weights[1:], blend.proposals(problem, means, spreads, groups, rng, threads), 1)
+        shift[:] = np.tensordot(
+            weights[1:], blend.proposals(problem, means, spreads, groups, rng, threads), 1
+        )
     # Scattered cells say little about long gaps, so narrowing fades where holes are less certain.
     usual = np.quantile(np.sqrt(held.variance), 0.9)
     reach = 1 if stretch > 1 else np.minimum(1, usual / spreads) ** 2
     stretches = (1 + (stretch - 1) * reach) * np.sqrt(1 + _DISSENT * (shift / spreads) ** 2)
     correction = Correction(shift, np.where(holes, stretches, 1).astype(np.float32))
     return Checked(replace(posterior, correction=correction), weights, stretch)
+
+
+def _widened_under_limits(posterior: FactorPosterior, problem: Problem, state: State) -> Checked:
+    """No held-out cell can show the shape of a tail that was never seen, so allow for it."""
+    if not problem.affords_grid or (problem.frame.is_linear and not state.holds_variances):
+        return Checked(posterior)
+    stretch = np.ones(problem.shape, np.float32)
+    stretch.ravel()[problem.places[problem.censored]] = _UNSEEN_TAIL
+    return Checked(replace(posterior, correction=Correction(np.zeros_like(stretch), stretch)))
 
 
 def _stretch(scores: Array, held: trial.Trial) -> float:

@@ -31,13 +31,23 @@ class SortedColumns:
         width, sample = cells.shape[1], thinned(cells)
         if shared:
             ends = (cells.values.min(keepdims=True), cells.values.max(keepdims=True))
-            return cls(np.zeros(width + 1, int), np.sort(sample.values), np.array([sample.count]), *ends)
+            return cls(
+                np.zeros(width + 1, int), np.sort(sample.values), np.array([sample.count]), *ends
+            )
         low, high = np.full((2, width + 1), np.nan)
         np.fmin.at(low, cells.cols, cells.values)
         np.fmax.at(high, cells.cols, cells.values)
         order = np.argsort(sample.values)
-        order = order[np.argsort(sample.cols[order].astype(np.min_scalar_type(width)), kind="stable")]
-        return cls(np.arange(width + 1), sample.values[order], np.append(sample.column_counts, 0), low, high)
+        order = order[
+            np.argsort(sample.cols[order].astype(np.min_scalar_type(width)), kind="stable")
+        ]
+        return cls(
+            np.arange(width + 1),
+            sample.values[order],
+            np.append(sample.column_counts, 0),
+            low,
+            high,
+        )
 
     @cached_property
     def groups(self) -> Array:

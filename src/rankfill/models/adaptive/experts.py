@@ -51,7 +51,9 @@ def neighbours_fill(table: Array, holes: Array, threads: Threads) -> Array:
         return found, (np.take_along_axis(distances, found, 1) + lengths[part, None]).clip(1e-6)
 
     parts = np.array_split(rows, 1 + len(rows) * height // (4 * _BATCH_NUMBERS))
-    found, distances = (np.concatenate(each) for each in zip(*threads.map(nearest, parts), strict=True))
+    found, distances = (
+        np.concatenate(each) for each in zip(*threads.map(nearest, parts), strict=True)
+    )
     fills = np.zeros((len(rows), width), np.float32)
     for count, strength in _NEIGHBOURHOODS:
         weights = 1.02 - distances[:, :count] / distances[:, :count][:, -1:]
@@ -88,7 +90,11 @@ def _local_normals(
         prior = strength * np.square(weights[part]).sum(axis=1)
         covariances = near.mT @ near + prior[:, None, None] * pooled
         gaps = np.where(seen, table[rows[part]] - mean, 0)
-        return np.asarray(mean + np.einsum("rij,rj->ri", covariances, solve_seen(covariances, gaps, seen)))
+        return np.asarray(
+            mean + np.einsum("rij,rj->ri", covariances, solve_seen(covariances, gaps, seen))
+        )
 
     size = max(16, _BATCH_NUMBERS // width**2 // 16 * 16)
-    return np.concatenate(threads.map(work, (slice(at, at + size) for at in range(0, len(rows), size))))
+    return np.concatenate(
+        threads.map(work, (slice(at, at + size) for at in range(0, len(rows), size)))
+    )

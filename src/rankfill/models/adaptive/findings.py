@@ -8,13 +8,23 @@ from rankfill.models.adaptive.check import Checked
 from rankfill.models.adaptive.setup import Setup
 from rankfill.models.base import Task
 
-_AXES = {(False, False): "none", (True, False): "rows", (False, True): "columns", (True, True): "both"}
+_AXES = {
+    (False, False): "none",
+    (True, False): "rows",
+    (False, True): "columns",
+    (True, True): "both",
+}
 _SAMPLE_CELLS = 2000
 _NAMED_COLUMNS = 8
 
 
 def findings(setup: Setup, state: State, check: Checked) -> dict[str, str]:
-    frame, scale, noise, blend = setup.problem.frame, check.posterior.scale, state.noise, check.weights
+    frame, scale, noise, blend = (
+        setup.problem.frame,
+        check.posterior.scale,
+        state.noise,
+        check.weights,
+    )
     found = {
         "units": "shared" if setup.shared else "columns",
         "ordered": _AXES[state.rows.rho is not None, state.cols.rho is not None],
@@ -25,20 +35,26 @@ def findings(setup: Setup, state: State, check: Checked) -> dict[str, str]:
     optional = {
         "noise varies over": uneven != "none" and uneven.replace("both", "rows and columns"),
         "heavy tails": noise.shares is not None and f"{1 - noise.shares[0]:.1%} of cells",
-        "informed by the holes": informed != "none" and informed.replace("both", "rows and columns"),
+        "informed by the holes": informed != "none"
+        and informed.replace("both", "rows and columns"),
         "local variation": state.field is not None and "modelled",
         "warped": _columns(frame.curvature[:-1] > 0),
         "bounded": _columns(bounded),
         "discrete": _columns(scale.group[:-1] >= 0),
         "censored": len(setup.problem.censored) and f"{len(setup.problem.censored):,} cells",
-        "blend": blend is not None and "{:.0%} factors, {:.0%} neighbours, {:.0%} forest".format(*blend),
+        "blend": blend is not None
+        and "{:.0%} factors, {:.0%} neighbours, {:.0%} forest".format(*blend),
         "widths": check.stretch != 1 and f"× {check.stretch:.2f}, from held-out cells",
     }
     return found | {name: text for name, text in optional.items() if text}
 
 
 def _columns(chosen: Array) -> str:
-    return "all columns" if chosen.all() else f"{chosen.sum():,} of {len(chosen):,} columns" * bool(chosen.any())
+    return (
+        "all columns"
+        if chosen.all()
+        else f"{chosen.sum():,} of {len(chosen):,} columns" * bool(chosen.any())
+    )
 
 
 def warnings(task: Task, setup: Setup, state: State, rng: np.random.Generator) -> tuple[str, ...]:
@@ -70,7 +86,9 @@ def _holes_are_low(setup: Setup, state: State, rng: np.random.Generator) -> bool
     places = np.flatnonzero(holes)
     if len(places) < 20:
         return False
-    at = np.divmod(rng.choice(places, min(len(places), _SAMPLE_CELLS), replace=False), holes.shape[1])
+    at = np.divmod(
+        rng.choice(places, min(len(places), _SAMPLE_CELLS), replace=False), holes.shape[1]
+    )
     seen = rng.choice(problem.cells.count, _SAMPLE_CELLS)
     low, usual = (
         state.signal(rows, cols) * np.sign(problem.frame.span[cols])

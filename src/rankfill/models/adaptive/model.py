@@ -9,7 +9,7 @@ import numpy as np
 
 from rankfill.cores import core_count
 from rankfill.errors import InputError
-from rankfill.gibbs import result
+from rankfill.gibbs import rank, result
 from rankfill.gibbs.sampler import FactorSampler
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
@@ -19,7 +19,6 @@ from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
 from rankfill.threads import Threads
-from rankfill.tune import T
 
 _UNITS = ("auto", "shared", "columns")
 _ORDERS = {
@@ -61,27 +60,39 @@ class Adaptive:
         for name, choices in (("units", _UNITS), ("ordered", tuple(_ORDERS))):
             value = getattr(self, name)
             if not isinstance(value, str) or value not in choices:
-                raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+                raise InputError(
+                    f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+                )
 
     def infer(self, task: Task) -> Inference:
         cells, settings = task.observations, task.settings
         check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)
-        if any(wanted and arbitrary for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)):
+        if any(
+            wanted and arbitrary
+            for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)
+        ):
             raise InputError(
                 f"ordered={self.ordered!r} needs an order, and text labels have none. Label that "
                 "axis with numbers or dates."
             )
-        ordered = tuple(False if arbitrary else wanted for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True))
+        ordered = tuple(
+            False if arbitrary else wanted
+            for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)
+        )
         rng = np.random.default_rng([settings.seed, 1])
         with Threads(core_count(settings.workers)) as threads:
-            setup = choose_setup(task, self.units, {"rank": self.rank, "ordered": ordered}, rng, threads)
+            setup = choose_setup(
+                task, self.units, {"rank": self.rank, "ordered": ordered}, rng, threads
+            )
             problem = setup.problem
             scale = ranges.find_scale(self.bounds, cells, setup.columns, setup.censored_counts)
             watched = watched_cells(problem.cells, settings.seed)
             run = run_chains(FactorSampler(problem, watched, setup.scouted), settings)
             state = run.states[0]
             posterior = result.posterior_of(run, problem, scale, settings.seed)
-            posterior = ranges.with_calibrated_cuts(replace(posterior, censored=task.censored), cells)
+            posterior = ranges.with_calibrated_cuts(
+                replace(posterior, censored=task.censored), cells
+            )
             check = checked(posterior, problem, state, rng, threads)
         variances = posterior.column_variances.mean(axis=0, dtype=np.float64)
         noise = result.column_noise(posterior.row_variances, variances, posterior.tails[1], problem)
@@ -89,11 +100,11 @@ class Adaptive:
             noise = float(np.sqrt(np.average(noise**2, weights=cells.column_counts)))
         return Inference(
             check.posterior,
-            rank=state.rank,
+            rank=rank.real_rank(state, problem),
             noise=noise if task.noise is None else task.noise,
             spectrum=result.spectrum(state),
             trace=run.trace,
             diagnostics=run.diagnostics,
-            findings=findings.findings(setup, state, check) | {"x": f"sweeps={state.sweeps} {state.dtype}"},
+            findings=findings.findings(setup, state, check),
             warnings=run.warnings + findings.warnings(task, setup, state, rng),
         )

@@ -37,7 +37,10 @@ def _pair(pair: Any) -> tuple[float, float]:
     try:
         if not isinstance(pair, str):
             low, high = pair
-            low, high = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+            low, high = (
+                -np.inf if low is None else float(low),
+                np.inf if high is None else float(high),
+            )
             if low < high:
                 return low, high
     except (TypeError, ValueError):
@@ -63,7 +66,9 @@ def find_scale(
         given = [(_position(key, cells), pair) for key, pair in bounds.items()]
     for at, pair in given:
         # Levels that do not reach the given ends are not the whole scale.
-        scale.group[at] = np.where((scale.low[at] == pair[0]) & (scale.high[at] == pair[1]), scale.group[at], -1)
+        scale.group[at] = np.where(
+            (scale.low[at] == pair[0]) & (scale.high[at] == pair[1]), scale.group[at], -1
+        )
         scale.low[at], scale.high[at] = pair
     outside = (cells.values < scale.low[cells.cols]) | (cells.values > scale.high[cells.cols])
     if outside.any():
@@ -132,7 +137,9 @@ def with_calibrated_cuts(posterior: FactorPosterior, cells: Observations) -> Fac
     group = scale.group.copy()
     own = np.flatnonzero(sample.column_counts >= 100 * scale.levels.shape[1])
     group[own] = len(scale.levels) + np.arange(len(own))
-    levels, cuts = (np.concatenate([each, each[scale.group[own]]]) for each in (scale.levels, scale.cuts))
+    levels, cuts = (
+        np.concatenate([each, each[scale.group[own]]]) for each in (scale.levels, scale.cuts)
+    )
     members = group[sample.cols]
     order = np.argsort(members, kind="stable")
     for part in np.split(order, np.flatnonzero(np.diff(members[order])) + 1):

@@ -17,7 +17,6 @@ from rankfill.models.adaptive import frames, trial
 from rankfill.models.adaptive.columns import SortedColumns
 from rankfill.models.base import Task
 from rankfill.threads import Threads
-from rankfill.tune import T
 
 _FEWEST_TO_TRY = 100
 _FEWEST_FOR_ROUNDING = 200
@@ -38,14 +37,17 @@ def choose_setup(
 ) -> Setup:
     """`fixed` holds the fields of `Problem` that the caller's options set."""
     if isinstance(task.noise, float) and units == "columns":
-        raise InputError('One number as noise implies shared units. Give one for each column, or drop units="columns".')
+        raise InputError(
+            "One number as noise implies shared units. Give one for each column, or leave "
+            "units out."
+        )
     if task.noise is not None and units == "auto":
         units = "shared" if isinstance(task.noise, float) else "columns"
     shared = units == "shared" or (units == "auto" and shares_units(task.observations))
     setup = _linear_setup(task, shared, fixed)
     doubtful = units == "auto" and not shared and _might_share(setup)
     warped = None
-    if task.noise is None and T("warp", 1):
+    if task.noise is None:
         warped = frames.warped_frame(setup.columns, setup.problem.frame, setup.censored_counts)
     if setup.problem.cells.count < _FEWEST_TO_TRY or (warped is None and not doubtful):
         return setup
@@ -60,8 +62,7 @@ def choose_setup(
         bent = replace(part, frame=warped)
         other = trial.scout(bent, split, rng, threads)
         errors = [_errors(each, on, split, part) for each, on in ((best, part), (other, bent))]
-        if T("log", 0): print("trial", (warped.curvature > 0).sum(), [(np.abs(x).mean(), (x**2).mean() ** 0.5) for x in errors])
-        if np.sum(errors[1] ** 1.5) < np.sum(errors[0] ** 1.5) or T("warp", 1) == 2:
+        if np.sum(errors[1] ** 1.5) < np.sum(errors[0] ** 1.5):
             best, setup = other, replace(setup, problem=replace(setup.problem, frame=warped))
     if not whole:
         return setup
@@ -80,7 +81,7 @@ def _linear_setup(task: Task, shared: bool, fixed: dict[str, object]) -> Setup:
     # Rounding is noise that no model can explain. In a small table it may be exact arithmetic.
     steps = (columns.resolution[columns.of_column[:-1]] / scales)[scales > 0]
     rounded = np.median(observed.column_counts) >= _FEWEST_FOR_ROUNDING or columns.discrete.all()
-    least = float(np.quantile(steps, 0.25)) ** 2 * T("res", 0.02) if rounded and len(steps) else 0
+    least = float(np.quantile(steps, 0.25)) ** 2 * 0.02 if rounded and len(steps) else 0
     problem = Problem(
         cells,
         frame,
@@ -102,7 +103,11 @@ def _with_censored(observed: Observations, censored: Censored | None) -> tuple[O
     """The observed and censored cells as one list, and where the latter are in it."""
     if censored is None:
         return observed, np.arange(0)
-    pairs = ((observed.rows, censored.rows), (observed.cols, censored.cols), (observed.values, censored.limits))
+    pairs = (
+        (observed.rows, censored.rows),
+        (observed.cols, censored.cols),
+        (observed.values, censored.limits),
+    )
     rows, cols, values = (np.concatenate(pair) for pair in pairs)
     order = np.argsort(rows.astype(np.int64) * observed.shape[1] + cols, kind="stable")
     cells = replace(observed, rows=rows[order], cols=cols[order], values=values[order])
@@ -119,7 +124,9 @@ def _might_share(setup: Setup) -> bool:
 def _noise_is_shared(state: State, problem: Problem) -> bool:
     """Whether the columns' noise is far more alike in the data's units than on their own scales."""
     counts, spans = problem.cells.column_counts, problem.frame.span[:-1]
-    squares = np.bincount(problem.cells.cols, np.square(state.residuals, dtype=np.float64), len(counts))
+    squares = np.bincount(
+        problem.cells.cols, np.square(state.residuals, dtype=np.float64), len(counts)
+    )
     used = counts >= 2
     if used.sum() < 4:
         return False
@@ -127,7 +134,6 @@ def _noise_is_shared(state: State, problem: Problem) -> bool:
     units = np.log(spans[used]) - np.log(spans[used]).mean()
     slope = 1 + own @ units / (units @ units + 1e-300)
     scatter = np.var(own + units) - np.mean(0.5 / counts[used])
-    if T("log", 0): print("units", slope, scatter, np.var(units))
     return bool(slope < 0.5 and scatter < 0.02 + 0.3 * np.var(units))
 
 
@@ -135,4 +141,6 @@ def _errors(result: trial.Trial, problem: Problem, split: trial.Split, linear: P
     """(held-out cells,) sizes of errors in the data's units, over each column's spread."""
     cols = problem.cells.cols[split.held_out]
     expected = problem.frame.expected(result.mean, np.sqrt(result.variance), cols)
-    return np.asarray(np.abs(expected - problem.cells.values[split.held_out]) / linear.frame.span[cols])
+    return np.asarray(
+        np.abs(expected - problem.cells.values[split.held_out]) / linear.frame.span[cols]
+    )

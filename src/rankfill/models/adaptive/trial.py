@@ -14,7 +14,7 @@ from rankfill.gibbs.sweep import sweep
 from rankfill.threads import Threads
 
 _MOST_CELLS = 40_000
-_MOST_SCOUTING = 44
+_ENOUGH_SCOUTING = 44
 _FORGETTING_SWEEPS = 5
 
 
@@ -56,11 +56,13 @@ def restricted(problem: Problem, kept: Array) -> Problem:
     """The problem with only the cells of the (cells,) mask."""
     censored = np.zeros(problem.cells.count, bool)
     censored[problem.censored] = True
-    return replace(problem, cells=problem.cells.select(kept), censored=np.flatnonzero(censored[kept]))
+    return replace(
+        problem, cells=problem.cells.select(kept), censored=np.flatnonzero(censored[kept])
+    )
 
 
 def excerpt(problem: Problem) -> Problem:
-    """A block from the middle of a large problem, as square as it allows, that a trial can afford."""
+    """A block from the middle of a large problem, as square as can be, that a trial affords."""
     cells = problem.cells
     if cells.count <= _MOST_CELLS:
         return problem
@@ -68,7 +70,12 @@ def excerpt(problem: Problem) -> Problem:
     width = int(min(cells.shape[1], max(area**0.5, area / cells.shape[0]) + 1))
     height = int(min(cells.shape[0], area / width + 1))
     top, left = (cells.shape[0] - height) // 2, (cells.shape[1] - width) // 2
-    inside = (cells.rows >= top) & (cells.rows < top + height) & (cells.cols >= left) & (cells.cols < left + width)
+    inside = (
+        (cells.rows >= top)
+        & (cells.rows < top + height)
+        & (cells.cols >= left)
+        & (cells.cols < left + width)
+    )
     part = restricted(problem, inside)
     moved = replace(part.cells, shape=(height, cells.shape[1]), rows=part.cells.rows - top)
     return replace(part, cells=moved)
@@ -78,9 +85,11 @@ def scout(problem: Problem, split: Split, rng: np.random.Generator, threads: Thr
     """A trial from scratch."""
     part = split.training(problem)
     state = scouting.start(part)
-    for _ in range(_MOST_SCOUTING):
+    for _ in range(scouting.MOST_SWEEPS):
         sweep(state, part, rng, threads)
         if scouting.review(state, part, rng):
+            break
+        if state.sweeps >= _ENOUGH_SCOUTING and not scouting.noise_plunges(state):
             break
     return _measure(problem, part, split, state, rng, threads)
 
@@ -106,7 +115,12 @@ def _measured_sweeps(problem: Problem) -> int:
 
 
 def _measure(
-    problem: Problem, part: Problem, split: Split, state: State, rng: np.random.Generator, threads: Threads
+    problem: Problem,
+    part: Problem,
+    split: Split,
+    state: State,
+    rng: np.random.Generator,
+    threads: Threads,
 ) -> Trial:
     rows, cols = problem.cells.rows[split.held_out], problem.cells.cols[split.held_out]
     count = _measured_sweeps(problem)
@@ -135,4 +149,6 @@ def _measure(
         squares += inflation / np.outer(state.noise.rows, state.noise.cols)
     error = float(spread.sum()) / max(len(rows), 1) / count
     matrices = (total / count, np.sqrt(squares))
-    return Trial(part, state, draws.mean(axis=0), spread + noise * inflation, error, scores, matrices)
+    return Trial(
+        part, state, draws.mean(axis=0), spread + noise * inflation, error, scores, matrices
+    )

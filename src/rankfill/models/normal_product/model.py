@@ -62,9 +62,13 @@ class NormalProduct:
         check_task(task, "NormalProduct", rank)
         noise, source = noise_level(task, "NormalProduct")
         offset = cells.values.mean() if self.center else 0.0
-        problem = Problem(cells, Frame.linear(np.full(width + 1, offset), np.full(width + 1, noise)))
+        problem = Problem(
+            cells, Frame.linear(np.full(width + 1, offset), np.full(width + 1, noise))
+        )
         variance = matching_factor_variance(cells.shape, rank)
-        sampler = ProductSampler(problem, rank, variance, self.penalty, watched_cells(cells, settings.seed))
+        sampler = ProductSampler(
+            problem, rank, variance, self.penalty, watched_cells(cells, settings.seed)
+        )
         run = run_chains(sampler, settings)
         last = run.states[0]
         return Inference(
@@ -72,7 +76,9 @@ class NormalProduct:
             rank=rank,
             noise=noise,
             spectrum=noise * singular_basis(last.left, last.right)[1],
-            penalty=self.penalty if isinstance(self.penalty, float) else float(run.trace["penalty"].mean()),
+            penalty=self.penalty
+            if isinstance(self.penalty, float)
+            else float(run.trace["penalty"].mean()),
             trace=run.trace,
             diagnostics=run.diagnostics,
             findings={"noise level": source},

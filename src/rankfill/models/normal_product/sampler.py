@@ -16,8 +16,8 @@ from rankfill.gibbs.sampler import THREADED_CELLS
 from rankfill.gibbs.sweep import RELAX
 from rankfill.kernels.rows import pack, solve_rows
 from rankfill.linalg.sparse import SparseMatrix
-from rankfill.models.priors import Penalty, log_prior
 from rankfill.mcmc.sampler import Phase, Plan, Statistics
+from rankfill.models.priors import Penalty, log_prior
 from rankfill.threads import Threads
 
 _DOUBLE = np.dtype(np.float64)
@@ -47,7 +47,9 @@ class ProductSampler:
 
     def start(self, rng: np.random.Generator) -> ProductState:
         size = np.sqrt(np.mean(self.problem.values(_DOUBLE) ** 2) / self.rank) + 0.01
-        left, right = (np.sqrt(size) * rng.standard_normal((n, self.rank)) for n in self.problem.shape)
+        left, right = (
+            np.sqrt(size) * rng.standard_normal((n, self.rank)) for n in self.problem.shape
+        )
         fixed = isinstance(self.penalty, float)
         return ProductState(left, right, self.penalty if fixed else self.unit_variance / size)  # type: ignore[arg-type]
 
@@ -61,23 +63,36 @@ class ProductSampler:
             self._draw_penalty(state, rng)
         return state, {"penalty": state.penalty, "noise": float(self.problem.frame.span[0])}
 
-    def _draw_side(self, state: ProductState, axis: int, rng: np.random.Generator, threads: Threads) -> None:
+    def _draw_side(
+        self, state: ProductState, axis: int, rng: np.random.Generator, threads: Threads
+    ) -> None:
         own, other = (state.right, state.left) if axis else (state.left, state.right)
         data = (self.problem.pattern(axis), self.problem.values(_DOUBLE, axis), pack(other))
         precision = np.full((1, self.rank), state.penalty / self.unit_variance)
         normals = rng.standard_normal(own.shape)
 
         def draw(lines: range) -> None:
-            solve_rows(*data, lines, own, precision=precision, normals=normals[lines.start : lines.stop], relax=RELAX)
+            solve_rows(
+                *data,
+                lines,
+                own,
+                precision=precision,
+                normals=normals[lines.start : lines.stop],
+                relax=RELAX,
+            )
 
         threads.map(draw, data[0].blocks)
 
     def _rebalance(self, state: ProductState, rng: np.random.Generator) -> None:
-        """Metropolis on U_k → gU_k, V_k → V_k/g, which small noise would otherwise all but freeze."""
+        """Metropolis on U_k → gU_k, V_k → V_k/g, a move that small noise all but freezes."""
         (height, width), precision = self.problem.shape, state.penalty / self.unit_variance
-        left, right = (precision * np.square(each).sum(axis=0) for each in (state.left, state.right))
+        left, right = (
+            precision * np.square(each).sum(axis=0) for each in (state.left, state.right)
+        )
         logs = rng.standard_normal(self.rank) * 1.7 / np.sqrt(height + width)
-        change = (height - width) * logs - (left * np.expm1(2 * logs) + right * np.expm1(-2 * logs)) / 2
+        change = (height - width) * logs - (
+            left * np.expm1(2 * logs) + right * np.expm1(-2 * logs)
+        ) / 2
         gains = np.exp(logs * (-rng.standard_exponential(self.rank) < change))
         state.left *= gains
         state.right /= gains
@@ -112,7 +127,10 @@ class ProductSampler:
     def keep(self, state: ProductState) -> dict[str, Array]:
         """In the layout of `FactorPosterior`, with offsets of zero and unit noise."""
         kept = {}
-        for factors, variances, own in (("rows", "row_variances", state.left), ("cols", "column_variances", state.right)):
+        for factors, variances, own in (
+            ("rows", "row_variances", state.left),
+            ("cols", "column_variances", state.right),
+        ):
             kept[factors] = np.column_stack([np.zeros(len(own)), own])
             kept[variances] = np.ones(len(own), np.float32)
         return kept
