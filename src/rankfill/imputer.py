@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -100,7 +101,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         """Lower and upper ends of central intervals for each cell; an observed cell is its own."""
         table, level = self._checked(X), share("level", level, 0.9)
         lower, upper = self._filled(
-            np.stack([table, table]), lambda *at: self.model_.interval(*at, level)
+            np.stack([table, table]), partial(self.model_.interval, level=level)
         )
         return lower, upper
 
@@ -114,7 +115,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         ]
         return self._filled(
             np.stack([table] * count),
-            lambda *at: np.stack([each.draw(*at, rng) for each in models]),
+            lambda cells, rows, cols: np.stack(
+                [each.draw(cells, rows, cols, rng) for each in models]
+            ),
         )
 
     def _checked(self, X: Any) -> Array:

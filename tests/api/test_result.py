@@ -13,7 +13,6 @@ from toys import Offsets, offset_table
 
 import rankfill as rf
 from rankfill.api import queries, result
-from rankfill.api.queries import locate
 from rankfill.data.observations import Observations
 
 DATA = offset_table()[0]
@@ -77,7 +76,7 @@ def test_locate_finds_exactly_the_observed_cells(seen):
     expected = np.full(np.add(seen.shape, 1), -1)
     expected[1:, 1:][seen] = np.arange(cells.count)
     rows, cols = np.indices(expected.shape).reshape(2, -1) - 1
-    assert locate(cells, rows, cols).tolist() == expected.ravel().tolist()
+    assert cells.locate(rows, cols).tolist() == expected.ravel().tolist()
 
 
 def test_imputations_differ_in_the_holes_alone(labelled):

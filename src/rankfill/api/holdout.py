@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from rankfill.api.queries import locate
 from rankfill.arrays import Array
 from rankfill.data.cells import Cells
 from rankfill.data.layout import Layout
@@ -70,7 +69,7 @@ def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Arr
         )
     else:
         rows, cols = (flags if sparse else modelled_columns(flags, "holdout", layout)).nonzero()
-    found = locate(cells, rows, cols)
+    found = cells.locate(rows, cols)
     hidden = np.zeros(cells.count, bool)
     hidden[found[found >= 0]] = True
     return hidden

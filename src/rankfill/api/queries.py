@@ -47,7 +47,7 @@ class Queries:
             if question.when_observed is None:
                 target[:] = question.answer(row, col)
                 return
-            found = locate(self.observations, row, col)
+            found = self.observations.locate(row, col)
             seen = found >= 0
             target[:, seen] = question.when_observed(self.observations.values[found[seen]])
             if not seen.all():
@@ -102,19 +102,6 @@ class Queries:
         count = min(len(chunks), core_count(self.workers)) if len(chunks) > 1 else 1
         with single_blas_thread(), Threads(count) as threads:
             threads.map(work, chunks)
-
-
-def locate(observations: Observations, rows: Array, cols: Array) -> Array:
-    """(cells,) the index of each cell among the observations, or -1. Bisects within each row."""
-    starts, columns = observations.row_starts, observations.cols
-    low, end = starts[rows], starts[rows + 1]
-    low = np.where(rows < 0, 0, low)
-    span = end - low
-    for _ in range(int(span.max(initial=0)).bit_length()):
-        half = span >> 1
-        low += half * (columns.take(low + half, mode="clip") <= cols)
-        span -= half
-    return np.where((low < end) & (columns.take(low, mode="clip") == cols), low, -1)
 
 
 def _part(positions: Array, chunk: slice) -> Array:

@@ -71,6 +71,18 @@ class Observations:
         matrix[self.rows, self.cols] = self.values
         return matrix
 
+    def locate(self, rows: Array, cols: Array) -> Array:
+        """(cells,) the index of each cell among the observations, or -1, by bisection."""
+        starts, columns = self.row_starts, self.cols
+        low, end = starts[rows], starts[rows + 1]
+        low = np.where(rows < 0, 0, low)
+        span = end - low
+        for _ in range(int(span.max(initial=0)).bit_length()):
+            half = span >> 1
+            low += half * (columns.take(low + half, mode="clip") <= cols)
+            span -= half
+        return np.where((low < end) & (columns.take(low, mode="clip") == cols), low, -1)
+
     def select(self, keep: Array) -> Observations:
         """The same matrix with only the cells where the (cells,) mask `keep` is true."""
         cells = (self.rows[keep], self.cols[keep], self.values[keep])

@@ -31,9 +31,24 @@ def thinned(observations: Observations, most: int = _SAMPLE_CELLS) -> Observatio
     return observations.select(starts[:-1] + within.astype(np.int64))
 
 
+def _tame(cells: Observations) -> Observations:
+    """Without the few wild cells that would otherwise set their columns' spreads."""
+    for _ in range(3):
+        _, means, spreads = column_moments(cells)
+        wild = np.abs(cells.values - means[cells.cols]) > 4 * spreads[cells.cols]
+        if not wild.any():
+            break
+        rest = column_moments(cells.select(~wild))[2]
+        wild &= ((rest > 0) & (rest < spreads / 1.5))[cells.cols]
+        if not wild.any():
+            break
+        cells = cells.select(~wild)
+    return cells
+
+
 def shares_units(observations: Observations) -> bool:
     """True for ratings and pixels; false where columns differ in spread or level beyond chance."""
-    sample = thinned(observations)
+    sample = _tame(thinned(observations))
     counts, means, spreads = column_moments(sample)
     varied = spreads > 0
     if counts.max() == 1:

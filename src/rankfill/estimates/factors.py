@@ -60,6 +60,12 @@ class FactorPosterior:
     def draw_shape(self) -> tuple[int, int]:
         return self.chains, len(self.left) // self.chains
 
+    @property
+    def column_noise(self) -> Array:
+        """(columns,) standard deviations on the model's scale, in an average row."""
+        by_row, by_column = self._line_noise
+        return np.asarray(by_row[-1] * by_column[:-1] * np.sqrt(self._tail_variance))
+
     def mean(self, rows: Array, cols: Array) -> Array:
         draws = self.latent(rows, cols)
         return self._expected(draws.mean(axis=0, dtype=np.float64), draws, rows, cols)

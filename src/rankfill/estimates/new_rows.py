@@ -56,19 +56,15 @@ class RowModel:
             offsets, right[:, 0] = right[:, 0].copy(), 1
             centre = left.mean(axis=0)
             means.append(offsets + right @ centre)
-            roots.append(
-                right @ np.linalg.qr(left - centre, mode="r").T / np.sqrt(max(len(left) - 1, 1))
-            )
+            roots.append(right @ _square_root(left - centre) / np.sqrt(max(len(left) - 1, 1)))
         mean = np.mean(means, axis=0)
         stacked = np.column_stack([*roots, (means - mean).T]) / np.sqrt(len(picks))
         kept = 2 * posterior.left.shape[2] + 4
         loadings = _leading_columns(stacked, kept)
         rest = (np.square(stacked).sum(axis=1) - np.square(loadings).sum(axis=1)).clip(0)
-        level = posterior.row_variances[picks].mean(dtype=np.float64) * (
-            posterior.tails[0] @ posterior.tails[1]
+        return cls(
+            posterior.frame, posterior.scale, mean, loadings, posterior.column_noise**2 + rest
         )
-        noise = level * posterior.column_variances[picks].mean(axis=0, dtype=np.float64)
-        return cls(posterior.frame, posterior.scale, mean, loadings, noise + rest)
 
     def calibrated(self, cells: Observations) -> RowModel:
         """With the t's tails and spread fitted to the distances of the training rows."""
@@ -154,8 +150,8 @@ class RowModel:
     def _signal(self, factors: Array, rows: Array, cols: Array) -> Array:
         left = np.column_stack([np.zeros(len(factors)), factors])[None]
         right = np.column_stack([self.mean, self.loadings])[None]
-        at = (np.array(each[None], np.int64) for each in (rows, cols))
-        return np.asarray(paired_signal(left, right, *at, np.zeros(1, np.int64))[0])
+        rows, cols = (np.array(each[None], np.int64) for each in (rows, cols))
+        return np.asarray(paired_signal(left, right, rows, cols, np.zeros(1, np.int64))[0])
 
     def _distances(self, cells: Observations, factors: Array) -> tuple[Array, Array]:
         """(rows,) squared Mahalanobis distances of the observed cells, and how many count."""
@@ -183,9 +179,14 @@ class RowModel:
         return np.asarray(out)
 
 
+def _square_root(block: Array) -> Array:
+    """L with LLᵀ = blockᵀ·block."""
+    return np.asarray(np.linalg.qr(block, mode="r")).T
+
+
 def _leading_columns(root: Array, count: int) -> Array:
     """At most `count` columns L for which LLᵀ is nearest to root·rootᵀ."""
     if root.shape[1] > len(root):
-        root = np.linalg.qr(root.T, mode="r").T
+        root = _square_root(root.T)
     vectors, values, _ = np.linalg.svd(root, full_matrices=False)
     return np.ascontiguousarray(vectors[:, :count] * values[:count])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rankfill.arrays import Array
@@ -54,7 +56,7 @@ def solve(
 ) -> None:
     """Write a draw of the side to `out`, or without `rng`, on an unordered axis, its mean."""
     side, pattern, dtype = state.sides[axis], problem.pattern(axis), state.dtype
-    data = (pattern, targets(state, problem, axis), design)
+    values = targets(state, problem, axis)
     mean, precision = prior.means(side, problem, axis), side.precision.astype(dtype)[None]
     row_weights = (state.noise.cols if axis else state.noise.rows).astype(dtype)
     cell_weights = None if cell_weights is None else problem.along(axis, cell_weights)
@@ -67,7 +69,7 @@ def solve(
     seeds = rng.integers(2**63, size=len(jobs)) if rng is not None and len(jobs) > 1 else None
 
     def work(job: int) -> None:
-        lines = jobs[job]
+        lines, options = jobs[job], dict[str, Any]()
         if runs is None:
             part = slice(lines.start, lines.stop)
             options = {"precision": side.weights[part, None] * precision if uneven else precision}
@@ -81,7 +83,9 @@ def solve(
             source = rng if seeds is None else np.random.Generator(np.random.SFC64(seeds[job]))
             options["normals"] = standard_normals(source, (len(lines), state.rank + 1), dtype)
         solve_rows(
-            *data,
+            pattern,
+            values,
+            design,
             lines,
             out,
             row_weights=row_weights,

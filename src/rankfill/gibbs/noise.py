@@ -54,7 +54,7 @@ def update(
 
     sums = squares(noise, pattern, residuals, 1, threads)
     relative = noise.cols / noise.level
-    level = rng.gamma(prior_shape + len(residuals) / 2) / (noise.floor + relative @ sums / 2)
+    level = rng.gamma(prior_shape + len(residuals) / 2) / float(noise.floor + relative @ sums / 2)
     if shapes_too:
         column_shape = hierarchy.draw_shape(
             column_counts, level * sums, _LEAST_SHAPES[1], rng, threads

@@ -63,7 +63,7 @@ def spare(problem: Problem) -> int:
     correlation as known to be zero.
     """
     short, long = sorted(problem.shape)
-    return max(2, short // 5) if short <= 50 and long >= 8 * short else 0
+    return 2 if short <= 10 and long >= 8 * short else 0
 
 
 def real_rank(state: State, problem: Problem) -> int:

@@ -33,13 +33,10 @@ def posterior_of(run: Run[Any], problem: Problem, scale: Scale, seed: int) -> Fa
     )
 
 
-def column_noise(
-    row_variances: Array, column_variances: Array, shares: Array | None, problem: Problem
-) -> Array:
-    """(columns,) standard deviations in the data's units, wild cells left out."""
-    classes = tails.tame(shares)
-    variances = column_variances * row_variances.mean(dtype=np.float64) * (classes[0] @ classes[1])
-    return np.asarray(np.sqrt(variances) * np.abs(problem.frame.slope[:-1]))
+def noise_of(posterior: FactorPosterior, counts: Array, *, shared: bool) -> float | Array:
+    """In the data's units, wild cells left out: (columns,), or pooled over the cells if shared."""
+    spreads = posterior.column_noise * np.abs(posterior.frame.slope[:-1])
+    return float(np.sqrt(np.average(spreads**2, weights=counts))) if shared else np.asarray(spreads)
 
 
 def spectrum(state: State) -> Array:

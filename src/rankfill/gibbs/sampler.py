@@ -48,7 +48,7 @@ class FactorSampler:
         return int(np.clip(2e8 / self.problem.cells.count, 400, 2000))
 
     def start(self, rng: np.random.Generator) -> State:
-        return self.scouted or scouting.start(self.problem)
+        return self.scouted or scouting.start(self.problem, rng)
 
     def step(
         self, state: State, rng: np.random.Generator, phase: Phase

@@ -21,7 +21,7 @@ _SINGLE_PRECISION_LIMIT = 5e4
 """Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 
 
-def start(problem: Problem) -> State:
+def start(problem: Problem, rng: np.random.Generator) -> State:
     """Offsets of zero and no factors."""
     values = problem.values(np.dtype(np.float32))
     rows, cols = (Side.flat(lines) for lines in problem.shape)
@@ -34,6 +34,7 @@ def start(problem: Problem) -> State:
         if ordered and len(side.factors) > 2:
             side.rho = np.zeros(1)
     _review_tails(state, problem)
+    _classify_cells(state, problem, rng)
     return state
 
 
@@ -48,14 +49,18 @@ def transfer(state: State, problem: Problem, rng: np.random.Generator) -> None:
         else values - state.signal(cells.rows, cells.cols)
     )
     state.values = values.copy() if len(problem.censored) else None
-    if state.noise.cells is not None:
-        # Without their classes, wild cells would bend the factors in the next sweep.
-        state.noise.cells = np.ones_like(values)
-        tails.update(state.noise, problem.by_row, state.residuals, rng, Threads())
+    _classify_cells(state, problem, rng)
     for axis, side in enumerate(state.sides):
         if side.exposure is not None:
             exposure.switch_on(side, problem.features[axis])
             prior.update_means(side, problem, axis, rng)
+
+
+def _classify_cells(state: State, problem: Problem, rng: np.random.Generator) -> None:
+    """Without their classes, wild cells would bend the factors in the next sweep."""
+    if state.noise.cells is not None:
+        state.noise.cells = np.empty_like(state.residuals)
+        tails.update(state.noise, problem.by_row, state.residuals, rng, Threads())
 
 
 def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:

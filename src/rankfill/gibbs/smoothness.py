@@ -5,7 +5,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.gibbs import field, order
 from rankfill.gibbs.problem import Problem
-from rankfill.gibbs.state import Scouting, State
+from rankfill.gibbs.state import Scouting, Side, State
 
 _FEWEST_LINES = 8
 _NARROW = 40
@@ -77,15 +77,19 @@ def _neighbour_correlations(state: State, problem: Problem) -> tuple[Array, Arra
 def review_order(state: State, problem: Problem, smooth: Array) -> bool:
     changed = False
     for axis, side in enumerate(state.sides):
-        if (
-            problem.ordered[axis] is None
-            and side.rho is None
-            and len(side.factors) >= _FEWEST_LINES
-        ):
+        if problem.ordered[axis] is not None or len(side.factors) < _FEWEST_LINES:
+            continue
+        if side.rho is None:
             least = 0.85 if _is_short(problem, axis) or side.exposure is not None else 0.5
             if smooth[axis] > 0 or order.is_ordered(side, least):
                 side.rho, side.exposure, changed = np.zeros(state.rank + 1), None, True
+        elif state.field is None and not smooth[axis] and _has_faded(side):
+            side.rho, changed = None, True
     return changed
+
+
+def _has_faded(side: Side) -> bool:
+    return side.rho is not None and side.rho.max() < 0.5 and not order.is_ordered(side, 0.2)
 
 
 def suits_factors(problem: Problem, smooth: Array) -> bool:

@@ -318,7 +318,7 @@ def _solve_rows(
                 place = segments[batch + lane, 0] + turn
                 if place >= segments[batch + lane, 1]:
                     continue
-                row = index(first_row + stride * place)
+                solved_row = index(first_row + stride * place)
                 for col in range(size):
                     solved = system[index(side + col * step + lane)]
                     if turn:
@@ -326,8 +326,8 @@ def _solve_rows(
                             solved * coupling[index(place - 1), index(col)]
                         )
                     if relax != 0:
-                        solved += real(relax) * (out[row, index(col)] - solved)
-                    out[row, index(col)] = solved
+                        solved += real(relax) * (out[solved_row, index(col)] - solved)
+                    out[solved_row, index(col)] = solved
 
 
 @kernel

@@ -1,7 +1,8 @@
 """What the two factor models refuse."""
 
-from numbers import Integral
+from typing import Any
 
+from rankfill.checks import is_whole
 from rankfill.data import memory
 from rankfill.errors import InputError
 from rankfill.gibbs.sampler import working_bytes
@@ -9,10 +10,10 @@ from rankfill.mcmc.driver import DEFAULT_CHAINS
 from rankfill.models.base import Task
 
 
-def check_rank(rank: object, least: int) -> int | None:
+def check_rank(rank: Any, least: int) -> int | None:
     if rank is None:
         return None
-    if isinstance(rank, bool) or not isinstance(rank, Integral) or int(rank) < least:
+    if not is_whole(rank, least):
         raise InputError(f"rank must be None or a whole number of at least {least}, not {rank!r}.")
     return int(rank)
 

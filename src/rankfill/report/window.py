@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfill.api.queries import locate
 from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.data.axis import Axis
@@ -53,7 +52,7 @@ class Window:
     def data(self) -> Array:
         """The observations, with NaN in the holes."""
         rows, cols = np.meshgrid(self.rows, self.cols, indexing="ij")
-        found = locate(self.fit.observations, rows.ravel(), cols.ravel()).reshape(rows.shape)
+        found = self.fit.observations.locate(rows.ravel(), cols.ravel()).reshape(rows.shape)
         return np.where(found < 0, np.nan, self.fit.observations.values[found])
 
     @cached_property

@@ -25,7 +25,8 @@ def opinions(table: Array, holes: Array, rng: np.random.Generator, threads: Thre
 
 def forest_fill(table: Array, holes: Array, rng: np.random.Generator, threads: Threads) -> Array:
     """Each column's holes from a forest on the other columns."""
-    keys, filled = rng.integers(2**64, size=table.shape[1], dtype=np.uint64), table.copy()
+    keys: Array = rng.integers(2**63, size=table.shape[1]).astype(np.uint64)
+    filled = table.copy()
 
     def work(col: int) -> None:
         known, wanted = np.flatnonzero(~holes[:, col]), np.flatnonzero(holes[:, col])

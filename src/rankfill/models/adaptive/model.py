@@ -15,6 +15,7 @@ from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
 from rankfill.models.adaptive import findings, ranges
 from rankfill.models.adaptive.check import checked
+from rankfill.models.adaptive.levels import with_calibrated_cuts
 from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
@@ -90,16 +91,11 @@ class Adaptive:
             run = run_chains(FactorSampler(problem, watched, setup.scouted), settings)
             state = run.states[0]
             posterior = result.posterior_of(run, problem, scale, settings.seed)
-            posterior = ranges.with_calibrated_cuts(
-                replace(posterior, censored=task.censored), cells
-            )
+            posterior = replace(posterior, censored=task.censored)
             check = checked(posterior, problem, state, rng, threads)
-        variances = posterior.column_variances.mean(axis=0, dtype=np.float64)
-        noise = result.column_noise(posterior.row_variances, variances, posterior.tails[1], problem)
-        if setup.shared:
-            noise = float(np.sqrt(np.average(noise**2, weights=cells.column_counts)))
+        noise = result.noise_of(posterior, cells.column_counts, shared=setup.shared)
         return Inference(
-            check.posterior,
+            with_calibrated_cuts(check.posterior, cells, rng),
             rank=rank.real_rank(state, problem),
             noise=noise if task.noise is None else task.noise,
             spectrum=result.spectrum(state),

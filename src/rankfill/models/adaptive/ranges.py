@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.data.units import thinned
 from rankfill.errors import InputError
-from rankfill.estimates.factors import FactorPosterior
 from rankfill.estimates.scale import Scale
 from rankfill.models.adaptive.columns import SortedColumns
 
@@ -21,7 +18,6 @@ Bounds: TypeAlias = Literal["auto"] | Range | Mapping[Any, Range | None] | None
 
 _FEWEST_FOR_A_SIGN = 8
 _CLOSED_SCALES = (1.0, 100.0, 255.0)
-_REPLICATES = 200_000
 
 
 def check_bounds(bounds: Any) -> Bounds:
@@ -116,35 +112,3 @@ def _found(columns: SortedColumns, censored: Array) -> Scale:
     levels[group[groups[own]], places[own]] = values[own]
     at = columns.of_column
     return Scale(low[at], high[at], group[at], levels, (levels[:, 1:] + levels[:, :-1]) / 2)
-
-
-def with_calibrated_cuts(posterior: FactorPosterior, cells: Observations) -> FactorPosterior:
-    """Place the cuts so that replicates of the observed cells use each level as often as they do.
-
-    Plain rounding would all but never impute a rare answer (Yucel, He and Zaslavsky, 2008). Columns
-    with many cells get cuts of their own, even on a shared scale.
-    """
-    scale = posterior.scale
-    if (scale.group < 0).all():
-        return posterior
-    sample = thinned(cells, _REPLICATES)
-    sample = sample.select(scale.group[sample.cols] >= 0)
-    count = int(np.clip(_REPLICATES // max(sample.count, 1), 1, min(32, len(posterior.left))))
-    picks = np.linspace(0, len(posterior.left) - 1, count).astype(np.int64)
-    plain = replace(posterior, scale=Scale.open(cells.shape[1]))
-    replicates = plain.sample(sample.rows, sample.cols, "value", picks)
-
-    group = scale.group.copy()
-    own = np.flatnonzero(sample.column_counts >= 100 * scale.levels.shape[1])
-    group[own] = len(scale.levels) + np.arange(len(own))
-    levels, cuts = (
-        np.concatenate([each, each[scale.group[own]]]) for each in (scale.levels, scale.cuts)
-    )
-    members = group[sample.cols]
-    order = np.argsort(members, kind="stable")
-    for part in np.split(order, np.flatnonzero(np.diff(members[order])) + 1):
-        if len(part):
-            at = members[part[0]]
-            below = np.sort(sample.values[part]).searchsorted(levels[at, :-1], "right")
-            cuts[at] = np.quantile(replicates[:, part], below / len(part))
-    return replace(posterior, scale=replace(scale, group=group, levels=levels, cuts=cuts))

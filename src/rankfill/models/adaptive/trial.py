@@ -84,7 +84,7 @@ def excerpt(problem: Problem) -> Problem:
 def scout(problem: Problem, split: Split, rng: np.random.Generator, threads: Threads) -> Trial:
     """A trial from scratch."""
     part = split.training(problem)
-    state = scouting.start(part)
+    state = scouting.start(part, rng)
     for _ in range(scouting.MOST_SWEEPS):
         sweep(state, part, rng, threads)
         if scouting.review(state, part, rng):

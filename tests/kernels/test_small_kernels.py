@@ -1,0 +1,72 @@
+"""Each kernel against plain NumPy or SciPy."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from rankfill.gibbs.tails import VARIANCES
+from rankfill.kernels.banded import draw_banded
+from rankfill.kernels.cells import draw_classes
+from rankfill.kernels.forest import forest_means
+from rankfill.kernels.masked import solve_seen
+from rankfill.kernels.noise import cell_normals, standard_normals
+
+
+def test_banded_draws():
+    rng = np.random.default_rng(0)
+    bands = rng.uniform(-1, 1, (3, 9, 4)) + np.array([5, 0, 0])[:, None, None]
+    bands[1, -1:] = bands[2, -2:] = 0
+    side, normals = rng.normal(size=(2, 9, 4))
+    drawn = side.copy()
+    draw_banded(bands.copy(), drawn, normals, -0.6)
+    for s in range(4):
+        lower = sum(np.diag(bands[d, : 9 - d, s], -d) for d in range(3))
+        matrix = lower + np.tril(lower, -1).T
+        noise = np.linalg.solve(np.linalg.cholesky(matrix).T, normals[:, s])
+        np.testing.assert_allclose(
+            drawn[:, s], 1.6 * np.linalg.solve(matrix, side[:, s]) + 0.8 * noise
+        )
+
+
+def test_masked_solves():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(37, 7, 20)).astype(np.float32)
+    matrices, sides = roots @ roots.mT, rng.normal(size=(37, 7)).astype(np.float32)
+    seen = rng.random((37, 7)) < rng.random((37, 1))
+    expected = np.zeros((37, 7))
+    for row, own in enumerate(seen):
+        expected[row, own] = np.linalg.solve(matrices[row][own][:, own], sides[row, own])
+    np.testing.assert_allclose(solve_seen(matrices, sides, seen), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("residual", [0.3, 2.5, 5.0, 80.0])
+def test_classes_are_drawn_with_their_posterior_chances(residual):
+    count, shares = 50_000, np.array([0.7, 0.15, 0.05, 0.04, 0.03, 0.03])
+    cells = (np.array([0, count]), np.zeros(count, np.int32), np.full(count, residual))
+    classes = (shares / np.sqrt(VARIANCES), 1 / VARIANCES)
+    counts = draw_classes(
+        *cells, np.ones(1), np.ones(1), 0.0, (0, 1), *classes, np.uint64(7), np.empty(count)
+    )
+    chances = shares * stats.norm.pdf(residual, scale=np.sqrt(VARIANCES))
+    expected = count * chances / chances.sum()
+    assert (np.abs(counts - expected) <= 4.5 * np.sqrt(expected) + 1).all()
+
+
+def test_a_forest_learns_a_step_and_never_reads_its_target():
+    rng = np.random.default_rng(0)
+    table = rng.uniform(-1, 1, (1200, 5)).astype(np.float32)
+    truth = np.sign(table[:, 1]) * np.sign(table[:, 3])
+    table[:, 0] = np.where(np.arange(1200) < 1000, truth, 99)
+    means = forest_means(table, 0, np.arange(1000), np.arange(1000, 1200), 32, np.uint64(1))
+    assert np.mean(np.sign(means[1000:]) == truth[1000:]) > 0.9
+
+
+@pytest.mark.parametrize("source", ["bulk", "by cell"])
+def test_normals_are_normal_and_uncorrelated(source):
+    if source == "bulk":
+        normals = standard_normals(np.random.default_rng(0), (2, 50_001), np.float64)
+    else:
+        normals = cell_normals(0, *np.divmod(np.arange(50_001), 200), np.arange(2))
+    assert stats.kstest(normals.ravel(), "norm").pvalue > 1e-4
+    for one, other in (normals, normals**2, (normals[0, 1:], normals[0, :-1])):
+        assert abs(np.corrcoef(one, other)[0, 1]) < 4.5 / np.sqrt(len(one))
