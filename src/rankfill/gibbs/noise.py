@@ -39,6 +39,7 @@ def update(
     rng: np.random.Generator,
     threads: Threads,
     shapes_too: bool,
+    rows_too: bool = True,
 ) -> None:
     """Draw `noise`, given the (cells,) residuals."""
     if noise.shares is not None:
@@ -46,7 +47,7 @@ def update(
     if noise.held:
         return
     row_shape, column_shape = noise.shapes
-    if shapes_too or row_shape < np.inf:
+    if rows_too and (shapes_too or row_shape < np.inf):
         sums = squares(noise, pattern, residuals, 0, threads)
         if shapes_too:
             row_shape = hierarchy.draw_shape(pattern.counts, sums, _LEAST_SHAPES[0], rng, threads)

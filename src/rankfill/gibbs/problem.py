@@ -30,6 +30,8 @@ class Problem:
     ordered: tuple[bool | None, bool | None] = (None, None)
     """For the rows and the columns; None leaves it to the data."""
     heavy_tails: bool = True
+    uneven_rows: bool = True
+    """Whether rows may have weights of their own, in the noise and in the prior."""
     least_variance: float = 1e-15
     """Of the noise, on the model's scale."""
     prior_shape: float = 1.0

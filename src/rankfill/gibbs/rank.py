@@ -14,6 +14,9 @@ from rankfill.kernels.cells import scale_cells
 from rankfill.linalg.factors import singular_basis
 from rankfill.linalg.leading import leading_directions, product
 
+FEW_LINES = 16
+"""With no more rows or columns, random signs leave as large a spectrum as real factors do."""
+
 
 def effective_lines(problem: Problem) -> Array:
     """(2,) how many equally observed rows, and columns, would be as informative."""
@@ -62,15 +65,14 @@ def spare(problem: Problem) -> int:
     They cost next to nothing there, and without them multiple imputations would treat each weak
     correlation as known to be zero.
     """
-    short, long = sorted(problem.shape)
-    return 2 if short <= 10 and long >= 8 * short else 0
+    return 2 if min(problem.shape) <= 10 else 0
 
 
 def real_rank(state: State, problem: Problem) -> int:
     """The rank to report: spare factors do not count."""
     if problem.rank is not None or not spare(problem) or state.rank == 0:
         return state.rank
-    return count_real(strengths(state, problem)[0], problem)
+    return count_real(strengths(state, problem)[0] / 2, problem)  # Their prior keeps them near 1.
 
 
 def prune(state: State, problem: Problem) -> int:
@@ -126,6 +128,7 @@ def grow(
         loadings = loadings[:, :count] / (np.sqrt(np.mean(loadings[:, :count] ** 2, 0)) + 1e-300)
         # What a singular value has beyond the noise's is about the factor's own size. Starting no
         # larger lets a false factor fade before the next review.
+        edge *= not (force and min(problem.shape) <= FEW_LINES)
         excess, least = (values[:count] ** 2 - edge**2).clip(0), threshold_variance(problem)
         variances = excess + np.sqrt(excess * least) + 0.7 * least
         variances /= precisions @ loadings**2 / len(precisions) + 1e-300

@@ -80,7 +80,7 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     changed |= _review_tails(state, problem)
     by_factors, before = smoothness.suits_factors(problem, smooth), state.rank
     # In a narrow matrix the test for new factors has no power, while pruning can still judge them.
-    blind = first and (min(problem.shape) <= 16 or rank.spare(problem) > 0)
+    blind = first and min(problem.shape) <= rank.FEW_LINES
     changed |= _review_rank(state, problem, memory, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
         changed |= smoothness.review_field(

@@ -29,11 +29,26 @@ def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Thr
         field.update(state, problem, rng, threads, shapes_too=turn == 3)
     if problem.noise is None:
         data = (problem.by_row, problem.cells.column_counts, state.residuals)
-        noise.update(state.noise, *data, problem.prior_shape, rng, threads, shapes_too=turn == 0)
+        noise.update(
+            state.noise,
+            *data,
+            problem.prior_shape,
+            rng,
+            threads,
+            shapes_too=turn == 0,
+            rows_too=problem.uneven_rows,
+        )
     if turn == 2 or sum(problem.shape) * state.rank < _FEW_FACTORS:
         gauge.update(state, problem, rng)
     for axis, side in enumerate(state.sides):
         prior.update_means(side, problem, axis, rng)
         if not side.held:
-            prior.update_variances(side, problem, axis, rng, threads, shape_too=turn == 1)
+            prior.update_variances(
+                side,
+                problem,
+                axis,
+                rng,
+                threads,
+                shape_too=turn == 1 and (problem.uneven_rows or axis == 1),
+            )
     state.sweeps += 1

@@ -15,6 +15,8 @@ from rankfill.threads import Threads
 _FEWEST_CELLS = 300
 _UNSEEN_TAIL = 1.15
 """Widens censored cells where the observed ones are plainly not normal with one variance."""
+_EXPERTS_BEST = 0.08
+"""Averaging other rows is never much more precise than this share of a column's spread."""
 _DISSENT = 0.25
 """The share of a blend's squared move that is added to a cell's variance."""
 
@@ -52,7 +54,7 @@ def checked(
     at = (cells.rows[split.held_out], cells.cols[split.held_out])
     errors = held.mean - problem.values(state.dtype)[split.held_out]
     weights, moved = None, np.zeros(len(errors))
-    if blending:
+    if blending and np.mean(errors**2) > _EXPERTS_BEST**2:
         moves = blend.proposals(held.training, *held.matrices, groups[:1], rng, threads)[:, *at]
         weights = blend.weigh(errors, moves, held.monte_carlo_variance)
         moved = moved if weights is None else weights[1:] @ moves

@@ -37,7 +37,7 @@ def warped_frame(columns: SortedColumns, linear: Frame, censored_counts: Array) 
     The curvature straightens the normal probability plot, in which the (groups,) censored cells
     hold the lowest ranks.
     """
-    shares = (np.arange(_PLOT_POINTS) + 0.5) / _PLOT_POINTS
+    shares = np.linspace(0.02, 0.98, _PLOT_POINTS)
     hidden = (censored_counts / np.maximum(censored_counts + columns.counts, 1))[:, None]
     scores = ndtri(np.minimum(hidden + (1 - hidden) * shares, 1 - 1e-9))
     eligible = (

@@ -19,6 +19,9 @@ from rankfill.models.base import Task
 from rankfill.threads import Threads
 
 _FEWEST_TO_TRY = 100
+_WILD_ERROR = 8
+_NEARLY_EXACT = 0.002
+"""Relations this exact in the data's own units leave nothing for a warp to gain."""
 _FEWEST_FOR_ROUNDING = 200
 
 
@@ -58,11 +61,12 @@ def choose_setup(
     if doubtful and _noise_is_shared(best.state, best.training):
         return choose_setup(task, "shared", fixed, rng, threads)
     whole = part is setup.problem
-    if warped is not None:
+    if warped is not None and np.median(_errors(best, part, split, part)) > _NEARLY_EXACT:
         bent = replace(part, frame=warped)
         other = trial.scout(bent, split, rng, threads)
         errors = [_errors(each, on, split, part) for each, on in ((best, part), (other, bent))]
-        if np.sum(errors[1] ** 1.5) < np.sum(errors[0] ** 1.5):
+        tame = np.minimum(*errors) < _WILD_ERROR
+        if np.sum(errors[1][tame] ** 1.5) < np.sum(errors[0][tame] ** 1.5):
             best, setup = other, replace(setup, problem=replace(setup.problem, frame=warped))
     if not whole:
         return setup
@@ -87,7 +91,9 @@ def _linear_setup(task: Task, shared: bool, fixed: dict[str, object]) -> Setup:
         frame,
         censored,
         noise=None if known is None else known / np.nan_to_num(scales, nan=1.0),
-        # Where many values are equal, heavy tails would make outliers of all the others.
+        # Where many values are equal, weights would make outliers of all the others, and so pull
+        # the fill from the mean to the commonest value.
+        uneven_rows=bool(columns.tied_share < 0.6),
         heavy_tails=bool(columns.tied_share < 0.2),
         least_variance=max(least, Problem.least_variance),
         **fixed,  # type: ignore[arg-type]
@@ -124,9 +130,10 @@ def _might_share(setup: Setup) -> bool:
 def _noise_is_shared(state: State, problem: Problem) -> bool:
     """Whether the columns' noise is far more alike in the data's units than on their own scales."""
     counts, spans = problem.cells.column_counts, problem.frame.span[:-1]
-    squares = np.bincount(
-        problem.cells.cols, np.square(state.residuals, dtype=np.float64), len(counts)
-    )
+    squares = np.square(state.residuals, dtype=np.float64)
+    if state.noise.cells is not None:
+        squares *= state.noise.cells
+    squares = np.bincount(problem.cells.cols, squares, len(counts))
     used = counts >= 2
     if used.sum() < 4:
         return False
