@@ -72,6 +72,7 @@ class NuclearNormSampler:
         self.holes = device.put(holes.astype(np.float64)) if holes.any() else None
         self.mask = None if self.holes is None else 1 - self.holes
         self.watched = device.put((watched + scales.size * np.arange(len(data))[:, None]).ravel())
+        self.watched_values = self._watched_cells(self.values)
         self.stretches = self._stretches()
 
     def target(self, penalty: Array, noise: Array) -> Target:
@@ -135,15 +136,19 @@ class NuclearNormSampler:
         }
 
     def watch(self, state: ChainState) -> Array:
-        xp = self.device.xp
-        cells = xp.take(xp.reshape(state.position.matrix, (-1,)), self.watched)
-        return self.device.get(cells).reshape(len(state.noise), -1)
+        # As in `keep`: a large stack's history of watched cells would fill gigabytes in float64.
+        cells = self._watched_cells(state.position.matrix) - self.watched_values
+        return np.asarray(cells, np.float32).reshape(len(state.noise), -1)
 
     def keep(self, state: ChainState) -> Mapping[str, Array]:
         # Relative to the data, float32 resolves the noise however small it is.
         xp = self.device.xp
         deviation = xp.astype(state.position.matrix - self.values, xp.float32)
         return {"deviation": self.device.get(deviation), "noise": state.noise}
+
+    def _watched_cells(self, stack: Any) -> Array:
+        xp = self.device.xp
+        return self.device.get(xp.take(xp.reshape(stack, (-1,)), self.watched))
 
     def _each(self, numbers: Array) -> Any:
         return self.device.put(numbers[:, None, None])
