@@ -76,7 +76,7 @@ def test_the_number_of_workers_changes_nothing():
 
 def test_cells_rows_and_draws_agree():
     truth = low_rank(3)
-    fit, (rows, cols) = rf.fit(np.exp(truth.data)), np.nonzero(~truth.seen)
+    fit, (rows, cols) = rf.fit(np.exp(0.6 * truth.data)), np.nonzero(~truth.seen)
     assert "warped" in fit.inference.findings
     np.testing.assert_allclose(fit.predict(rows, cols), fit.denoised()[rows, cols], rtol=1e-4)
     draws = np.concatenate(fit.sample(rows, cols))

@@ -63,11 +63,12 @@ def update(
     errors = _filtered(field.values, stencil)
 
     axes = [axis for axis in (0, 1) if any(lag[axis] for lag in field.lags)]
-    grids, along = (field.values, errors, weights, residuals, precision), stencil
     if axes and axes[state.sweeps % len(axes)] == 1:
-        grids = (field.values.T, errors.T, weights.T, residuals.T, precision.T)
-        along = {(across, down): slope for (down, across), slope in stencil.items()}
-    _draw_lines(*grids, along, rng)
+        turned = [each.T.copy() for each in (field.values, errors, weights, residuals, precision)]
+        _draw_lines(turned, {lag[::-1]: slope for lag, slope in stencil.items()}, rng)
+        field.values, errors, residuals = (turned[at].T.copy() for at in (0, 1, 3))
+    else:
+        _draw_lines([field.values, errors, weights, residuals, precision], stencil, rng)
     state.residuals = residuals.take(problem.places)
 
     # Where noise is small, the data pin the factors given the field and the field given the
@@ -113,15 +114,10 @@ def _filtered(values: Array, stencil: dict[tuple[int, int], float]) -> Array:
 
 
 def _draw_lines(
-    values: Array,
-    errors: Array,
-    weights: Array,
-    residuals: Array,
-    precision: Array,
-    stencil: dict[tuple[int, int], float],
-    rng: np.random.Generator,
+    grids: list[Array], stencil: dict[tuple[int, int], float], rng: np.random.Generator
 ) -> None:
     """Draw whole columns of the field, those that share no innovation at once, in place."""
+    values, errors, weights, residuals, precision = grids
     (height, width), dtype = values.shape, values.dtype
     stride = 1 + max(across for _, across in stencil)
     for first in range(stride):
@@ -147,13 +143,17 @@ def _draw_lines(
 
 def _draw_slopes(field: Field, weights: Array, rng: np.random.Generator) -> None:
     count, values = len(field.lags), field.values
-    design = np.zeros((count + 1, *values.shape))
+    design = np.zeros((count + 1, *values.shape), values.dtype)
     for layer, lag in zip(design, (*field.lags, (0, 0)), strict=True):
         later, earlier = _shifted(values.shape, lag)
         layer[later] = values[earlier]
     design *= np.sqrt(weights)
     design = design.reshape(count + 1, -1)
-    gram = design @ design.T
+    # Neighbours are nearly collinear, so their differences from the cell keep the digits.
+    design[:-1] -= design[-1]
+    back = np.eye(count + 1)
+    back[:-1, -1] = 1
+    gram = back @ (design @ design.T) @ back.T
     root = np.linalg.cholesky(gram[:-1, :-1] + SLOPE_PRECISION * np.eye(count))
     whitened = np.linalg.solve(root, gram[:-1, -1]) + rng.standard_normal(count)
     field.slopes = np.linalg.solve(root.T, whitened)

@@ -25,6 +25,9 @@ def _names(block: Side | Noise) -> tuple[str, str]:
 
 def accumulate(state: State, memory: Scouting) -> None:
     variances = [1 / getattr(block, name) for block in _blocks(state) for name in _names(block)]
+    if state.noise.cells is not None and state.noise.shares is not None:
+        # Here precisions are averaged, or one wild draw would outweigh all the others.
+        variances += [state.noise.shares.copy(), state.noise.cells.copy()]
     if memory.calm:
         variances = [total + new for total, new in zip(memory.totals, variances, strict=True)]
     memory.totals, memory.calm = variances, memory.calm + 1
@@ -48,11 +51,15 @@ def end_scouting(state: State, *, known_noise: bool) -> None:
         if block.held:
             for name, mean in means.items():
                 setattr(block, name, mean.astype(getattr(block, name).dtype))
+    if state.noise.held and state.noise.cells is not None:
+        state.noise.shares, state.noise.cells = (total / memory.calm for total in totals)
+        state.noise.cells_held = True
 
 
 def release(state: State) -> Scouting:
     """Let the variances move again, and begin a new average."""
     for block in _blocks(state):
         block.held = False
+    state.noise.cells_held = False
     state.scouting = Scouting()
     return state.scouting

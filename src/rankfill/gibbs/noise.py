@@ -42,7 +42,7 @@ def update(
     rows_too: bool = True,
 ) -> None:
     """Draw `noise`, given the (cells,) residuals."""
-    if noise.shares is not None:
+    if noise.shares is not None and not noise.cells_held:
         tails.update(noise, pattern, residuals, rng, threads)
     if noise.held:
         return

@@ -52,9 +52,14 @@ def threshold_variance(problem: Problem) -> float:
     return float(np.sqrt(effective_lines(problem).prod()) / problem.cells.count)
 
 
+def clearance(problem: Problem) -> float:
+    """The energy over the threshold that noise alone seldom reaches in a matrix of this size."""
+    return float(1 + 2 * effective_lines(problem).min() ** (-1 / 3))
+
+
 def count_real(energies: Array, problem: Problem) -> int:
     """How many factors clear the threshold, and lower the error enough to pay their way."""
-    clear = energies > 1 + 2 * effective_lines(problem).min() ** (-1 / 3)
+    clear = energies > clearance(problem)
     gains = (energies - 1) ** 2 / np.maximum(energies, 1) * threshold_variance(problem)
     return int((clear & (gains > 3e-4)).sum())
 
@@ -121,16 +126,18 @@ def grow(
     scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
     edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
     found = int((values > edge * (1 + 1.5 * effective_lines(problem).mean() ** (-2 / 3))).sum())
+    excess, least = (values**2 - edge**2).clip(0), threshold_variance(problem)
     if not force:
-        # Where some stand out, more lie just beneath, and pruning is quicker than growing.
-        count = min(most, 2 * found + state.rank // 4 + spare(problem)) if found else 0
+        # Unless a gap follows those that stand out, more lie just beneath, and pruning is quicker
+        # than growing.
+        gap = found and excess[found - 1] > 8 * least
+        count = min(most, found if gap or not found else 2 * found + state.rank // 4)
     if count:
         loadings = loadings[:, :count] / (np.sqrt(np.mean(loadings[:, :count] ** 2, 0)) + 1e-300)
         # What a singular value has beyond the noise's is about the factor's own size. Starting no
         # larger lets a false factor fade before the next review.
-        edge *= not (force and min(problem.shape) <= FEW_LINES)
-        excess, least = (values[:count] ** 2 - edge**2).clip(0), threshold_variance(problem)
-        variances = excess + np.sqrt(excess * least) + 0.7 * least
+        blind = force and min(problem.shape) <= FEW_LINES
+        variances = (values**2 if blind else excess + np.sqrt(excess * least))[:count] + 0.7 * least
         variances /= precisions @ loadings**2 / len(precisions) + 1e-300
         _append(state, loadings, 1 / variances)
     return count

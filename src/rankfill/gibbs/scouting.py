@@ -17,6 +17,8 @@ _PERIOD = 8
 _FIRST_REVIEW = 4
 _FIRST_FACTORS = 8
 _SAMPLE_CELLS = 50_000
+_WELL_SEPARATED = 300
+_FAR_OUTSIDE = 6
 _SINGLE_PRECISION_LIMIT = 5e4
 """Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 
@@ -84,7 +86,7 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     changed |= _review_rank(state, problem, memory, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
         changed |= smoothness.review_field(
-            state, problem, memory, smooth, growing=state.rank > before
+            state, problem, memory, smooth, growing=state.rank > before or falling > 0.1
         )
     _review_precision(state, problem)
     _anchor_priors(state, problem)
@@ -130,7 +132,8 @@ def _review_rank(
     # Growth that pruning undoes has reached factors too weak to matter, unless noise is falling.
     if falling > 0.1:
         memory.stalls = 0
-    if memory.stalls >= 3:
+    weakest = rank.strengths(state, problem)[0][-1 - rank.spare(problem) :][0] if state.rank else 0
+    if memory.stalls >= 3 and weakest > 0.8 * rank.clearance(problem):
         return False
     dropped = rank.prune(state, problem)
     if dropped:
@@ -138,8 +141,9 @@ def _review_rank(
         for axis, side in enumerate(state.sides):
             prior.update_variances(side, problem, axis, rng, Threads(), shape_too=False)
     room = min(min(problem.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))
-    # While the noise plunges, the residuals show the factors' own errors rather than new ones.
-    if (falling > 0.7 and state.rank > 0) or room <= 0 or memory.stalls >= 2:
+    # While the noise falls, the residuals show the errors of strong factors rather than new ones.
+    settling = falling > (0.05 if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
+    if settling or room <= 0 or memory.stalls >= 2:
         return dropped > 0
     return rank.grow(state, problem, room, rng, force=force) + dropped > 0
 
@@ -158,6 +162,9 @@ def _review_tails(state: State, problem: Problem) -> bool:
     if not problem.heavy_tails or problem.noise is not None:
         return False
     wanted = tails.are_heavy(_sampled_scores(state, problem) ** 2)
+    if state.field is not None:
+        # Edges and jumps belong to the field. Only what lies far outside the data is noise.
+        wanted &= bool(np.abs(state.residuals).max() > _FAR_OUTSIDE)
     if wanted == (state.noise.shares is not None):
         return False
     if wanted:

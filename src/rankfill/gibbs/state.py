@@ -67,6 +67,8 @@ class Noise:
     """The share of cells in each class of `tails.VARIANCES`."""
     cells: Array | None = None
     held: bool = False
+    """Whether `rows`, `cols` and `level` have been fixed; see `holding`."""
+    cells_held: bool = False
 
     @classmethod
     def even(cls, shape: tuple[int, int], variance: float) -> Noise:

@@ -58,7 +58,9 @@ def choose_setup(
     part = trial.excerpt(setup.problem)
     split = trial.Split.among(np.arange(part.cells.count), part, rng)
     best = trial.scout(part, split, rng, threads)
-    if doubtful and _noise_is_shared(best.state, best.training):
+    if doubtful and (
+        _noise_is_shared(best.state, best.training) or _is_continuum(best.state, part)
+    ):
         return choose_setup(task, "shared", fixed, rng, threads)
     whole = part is setup.problem
     if warped is not None and np.median(_errors(best, part, split, part)) > _NEARLY_EXACT:
@@ -125,6 +127,15 @@ def _might_share(setup: Setup) -> bool:
     spans = setup.problem.frame.span
     spans = spans[spans > 0]
     return len(spans) >= 8 and bool(spans.max() < 30 * np.median(spans))
+
+
+def _is_continuum(state: State, problem: Problem) -> bool:
+    """Whether the columns are ordered and each much like the next, as in a picture."""
+    centres, spans = (
+        each[problem.frame.span > 0] for each in (problem.frame.origin, problem.frame.span)
+    )
+    steps = np.abs(np.diff(centres)) / np.median(spans) + np.abs(np.diff(np.log(spans)))
+    return state.cols.rho is not None and bool(np.median(steps) < 0.3 and steps.max() < 3)
 
 
 def _noise_is_shared(state: State, problem: Problem) -> bool:
