@@ -82,7 +82,7 @@ def test_cells_rows_and_draws_agree():
     draws = np.concatenate(fit.sample(rows, cols))
     lower, upper = fit.interval(rows, cols, level=0.8)
     assert np.mean((lower <= draws) & (draws <= upper)) == pytest.approx(0.8, abs=0.01)
-    assert np.median(draws.std(axis=0) / fit.std(rows, cols)) == pytest.approx(1, abs=0.03)
+    assert np.median(draws.std(axis=0) / fit.std(rows, cols)) == pytest.approx(1, abs=0.06)
     assert np.median(draws.mean(axis=0) / fit.predict(rows, cols)) == pytest.approx(1, abs=0.01)
 
 

@@ -92,7 +92,8 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     _anchor_priors(state, problem)
     if changed or falling > 0.02 + 3 / np.sqrt(problem.cells.count):
         memory.calm = 0
-    return memory.calm >= (48 if problem.cells.count < 20_000 else 24)
+    # Few cells leave the variances uncertain, and make the sweeps that average them cheap.
+    return bool(memory.calm >= np.clip(5e5 / problem.cells.count, 24, 120))
 
 
 def noise_plunges(state: State) -> bool:

@@ -11,6 +11,8 @@ _WIDEST = 160
 _FEWEST_LINES = 60
 _GROUP_LINES = 3000
 """Longer tables are dealt at random into groups of this many lines, so that cost stays linear."""
+EXPERTS_BEST = 0.08
+"""Averaging other rows is never much more precise than this share of a column's spread."""
 _FURTHEST = 3.0
 """An expert moves a cell by at most this many of the model's standard deviations."""
 _LEAST_GAIN = 0.015
@@ -57,6 +59,7 @@ def proposals(
             np.moveaxis(moves, axis + 1, 1)[:, lines] = (
                 experts.opinions(part, unknown, rng, threads) - part
             )
+    moves *= spreads**2 / (spreads**2 + EXPERTS_BEST**2 / 4 * table.var(axis=0) + 1e-30)
     reach = _FURTHEST * spreads + 1e-30
     return np.asarray(reach * np.tanh(moves / reach), np.float32)
 

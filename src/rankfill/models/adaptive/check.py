@@ -15,8 +15,6 @@ from rankfill.threads import Threads
 _FEWEST_CELLS = 300
 _UNSEEN_TAIL = 1.15
 """Widens censored cells where the observed ones are plainly not normal with one variance."""
-_EXPERTS_BEST = 0.08
-"""Averaging other rows is never much more precise than this share of a column's spread."""
 _DISSENT = 0.25
 """The share of a blend's squared move that is added to a cell's variance."""
 
@@ -49,20 +47,17 @@ def checked(
 
     groups = blend.groups(problem, rng)
     lines = cells.cols if blend.long_axis(problem) else cells.rows
-    split = trial.Split.among(np.flatnonzero(np.isin(lines, groups[0])), problem, rng)
-    held = trial.resume(problem, split, copy.deepcopy(state), rng, threads)
-    at = (cells.rows[split.held_out], cells.cols[split.held_out])
-    errors = held.mean - problem.values(state.dtype)[split.held_out]
-    weights, moved = None, np.zeros(len(errors))
-    if blending and np.mean(errors**2) > _EXPERTS_BEST**2:
-        moves = blend.proposals(held.training, *held.matrices, groups[:1], rng, threads)[:, *at]
-        weights = blend.weigh(errors, moves, held.monte_carlo_variance)
-        moved = moved if weights is None else weights[1:] @ moves
+    splits = trial.Split.folds(np.flatnonzero(np.isin(lines, groups[0])), problem, rng)
+    folds = [_fold(problem, state, split, groups[:1] * blending, rng, threads) for split in splits]
+    errors, moves, variances, replicate_scores = (
+        np.concatenate(each, axis=-1) for each in zip(*folds, strict=True)
+    )
+    weights = blend.weigh(errors, moves, float(variances[1].mean())) if moves.any() else None
+    moved = np.zeros(len(errors)) if weights is None else weights[1:] @ moves
     stretch = 1.0
     if stretching or weights is not None:
-        stretch = _stretch(
-            np.abs(errors + moved) / np.sqrt(held.variance + _DISSENT * moved**2), held
-        )
+        scores = np.abs(errors + moved) / np.sqrt(variances[0] + _DISSENT * moved**2)
+        stretch = _stretch(scores, replicate_scores)
     if weights is None and stretch == 1:
         return Checked(posterior)
 
@@ -73,11 +68,31 @@ def checked(
             weights[1:], blend.proposals(problem, means, spreads, groups, rng, threads), 1
         )
     # Scattered cells say little about long gaps, so narrowing fades where holes are less certain.
-    usual = np.quantile(np.sqrt(held.variance), 0.9)
+    usual = np.quantile(np.sqrt(variances[0]), 0.9)
     reach = 1 if stretch > 1 else np.minimum(1, usual / spreads) ** 2
     stretches = (1 + (stretch - 1) * reach) * np.sqrt(1 + _DISSENT * (shift / spreads) ** 2)
     correction = Correction(shift, np.where(holes, stretches, 1).astype(np.float32))
     return Checked(replace(posterior, correction=correction), weights, stretch)
+
+
+def _fold(
+    problem: Problem,
+    state: State,
+    split: trial.Split,
+    lines: list[Array],
+    rng: np.random.Generator,
+    threads: Threads,
+) -> tuple[Array, Array, Array, Array]:
+    """The held-out cells' errors, the experts' (2, cells) moves among `lines` if any, the
+    (2, cells) predictive and Monte Carlo variances, and the replicates' scores."""
+    held = trial.resume(problem, split, copy.deepcopy(state), rng, threads)
+    errors = held.mean - problem.values(state.dtype)[split.held_out]
+    moves = np.zeros((2, len(errors)))
+    if lines and np.mean(errors**2) > blend.EXPERTS_BEST**2:
+        at = (problem.cells.rows[split.held_out], problem.cells.cols[split.held_out])
+        moves = blend.proposals(held.training, *held.matrices, lines, rng, threads)[:, *at]
+    variances = np.stack([held.variance, held.monte_carlo_variance])
+    return errors, moves, variances, held.replicate_scores
 
 
 def _widened_under_limits(posterior: FactorPosterior, problem: Problem, state: State) -> Checked:
@@ -89,11 +104,11 @@ def _widened_under_limits(posterior: FactorPosterior, problem: Problem, state: S
     return Checked(replace(posterior, correction=Correction(np.zeros_like(stretch), stretch)))
 
 
-def _stretch(scores: Array, held: trial.Trial) -> float:
+def _stretch(scores: Array, replicate_scores: Array) -> float:
     """By how much the held-out cells' scores exceed those of the model's own replicates.
 
     Their 90% points are compared, and a standard error of the difference is forgiven.
     """
-    excess = np.log(np.quantile(scores, 0.9) / np.quantile(held.replicate_scores, 0.9) + 1e-12)
+    excess = np.log(np.quantile(scores, 0.9) / np.quantile(replicate_scores, 0.9) + 1e-12)
     forgiven = max(abs(excess) - 1.1 / np.sqrt(len(scores)), 0) * np.sign(excess)
     return float(np.exp(np.clip(forgiven, -0.7, 1.1)))

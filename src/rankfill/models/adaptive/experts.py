@@ -25,7 +25,7 @@ def opinions(table: Array, holes: Array, rng: np.random.Generator, threads: Thre
 
 def forest_fill(table: Array, holes: Array, rng: np.random.Generator, threads: Threads) -> Array:
     """Each column's holes from a forest on the other columns."""
-    keys: Array = rng.integers(2**63, size=table.shape[1]).astype(np.uint64)
+    keys = np.array(rng.integers(2**63, size=table.shape[1]), np.uint64)
     filled = table.copy()
 
     def work(col: int) -> None:

@@ -56,7 +56,7 @@ def choose_setup(
         return setup
 
     part = trial.excerpt(setup.problem)
-    split = trial.Split.among(np.arange(part.cells.count), part, rng)
+    split = trial.Split.folds(np.arange(part.cells.count), part, rng)[0]
     best = trial.scout(part, split, rng, threads)
     if doubtful and (
         _noise_is_shared(best.state, best.training) or _is_continuum(best.state, part)

@@ -14,6 +14,7 @@ from rankfill.gibbs.sweep import sweep
 from rankfill.threads import Threads
 
 _MOST_CELLS = 40_000
+_ENOUGH_HELD_OUT, _MOST_HELD_OUT = 700, 5000
 _ENOUGH_SCOUTING = 44
 _FORGETTING_SWEEPS = 5
 
@@ -24,10 +25,12 @@ class Split:
     """Indices into a problem's cells."""
 
     @classmethod
-    def among(cls, candidates: Array, problem: Problem, rng: np.random.Generator) -> Split:
-        """An eighth of the candidates that are not censored, and at most 5,000."""
-        candidates = np.setdiff1d(candidates, problem.censored, assume_unique=True)
-        return cls(np.sort(rng.choice(candidates, min(len(candidates) // 8, 5000), replace=False)))
+    def folds(cls, candidates: Array, problem: Problem, rng: np.random.Generator) -> list[Split]:
+        """Disjoint eighths of the uncensored candidates: one if that is enough, at most four."""
+        candidates = rng.permutation(np.setdiff1d(candidates, problem.censored, assume_unique=True))
+        size = min(len(candidates) // 8, _MOST_HELD_OUT)
+        count = min(4, -(-_ENOUGH_HELD_OUT // max(size, 1)))
+        return [cls(np.sort(candidates[at * size : (at + 1) * size])) for at in range(count)]
 
     def training(self, problem: Problem) -> Problem:
         kept = np.ones(problem.cells.count, bool)
@@ -45,7 +48,7 @@ class Trial:
     """(held-out cells,)."""
     variance: Array
     """(held-out cells,) noise included."""
-    monte_carlo_variance: float
+    monte_carlo_variance: Array
     replicate_scores: Array
     """What |error| / √variance would be if the model were true."""
     matrices: tuple[Array, Array]
@@ -147,8 +150,13 @@ def _measure(
     if total.size:
         squares = (squares - total**2 / count).clip(0) / (count - 1)
         squares += inflation / np.outer(state.noise.rows, state.noise.cols)
-    error = float(spread.sum()) / max(len(rows), 1) / count
     matrices = (total / count, np.sqrt(squares))
     return Trial(
-        part, state, draws.mean(axis=0), spread + noise * inflation, error, scores, matrices
+        part,
+        state,
+        draws.mean(axis=0),
+        spread + noise * inflation,
+        spread / count,
+        scores.ravel(),
+        matrices,
     )
