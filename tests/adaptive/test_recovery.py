@@ -39,6 +39,14 @@ def test_a_given_rank_and_a_given_noise_are_kept():
     assert truth.error(fit) < 0.2
 
 
+@pytest.mark.parametrize("noise", [1e-6, 1e-3])
+def test_a_known_noise_may_be_tiny(noise):
+    truth = low_rank(0, rank=4, noise=noise, share=0.5)
+    fit = rf.fit(truth.data, noise=noise)
+    assert fit.rank == 4
+    assert truth.error(fit) < noise
+
+
 def test_exact_data_are_completed_exactly():
     table = np.outer(np.arange(1.0, 21), np.arange(1.0, 13))
     holes = np.random.default_rng(0).random(table.shape) < 0.15

@@ -14,6 +14,8 @@ from rankfill.gibbs.mask import mask_features
 from rankfill.kernels.rows import Pattern
 
 _CHUNK_CELLS = 2**20
+_WILDEST = 1e5
+"""Cells further out than this many spreads tell no more, and their squares would swamp the sums."""
 _SMALL_GRID = 1_000_000
 
 
@@ -74,7 +76,9 @@ class Problem:
         out = np.empty(self.cells.count, dtype)
         for start in range(0, len(out), _CHUNK_CELLS):
             chunk = slice(start, start + _CHUNK_CELLS)
-            out[chunk] = self.frame.forward(self.cells.values[chunk], self.cells.cols[chunk])
+            out[chunk] = self.frame.forward(self.cells.values[chunk], self.cells.cols[chunk]).clip(
+                -_WILDEST, _WILDEST
+            )
         return out
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.gibbs import holding, scouting, tails
+from rankfill.gibbs import scouting, tails
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.gibbs.sweep import sweep
@@ -54,7 +54,7 @@ class FactorSampler:
         self, state: State, rng: np.random.Generator, phase: Phase
     ) -> tuple[State, Statistics]:
         if phase.stage != "scout" and state.scouting is not None:
-            holding.end_scouting(state, known_noise=self.problem.noise is not None)
+            scouting.finish(state, self.problem)
         sweep(state, self.problem, rng, phase.threads)
         if phase.stage == "scout":
             return state, {"settled": scouting.review(state, self.problem, rng)}

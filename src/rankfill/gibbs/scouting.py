@@ -18,6 +18,8 @@ _FIRST_REVIEW = 4
 _FIRST_FACTORS = 8
 _SAMPLE_CELLS = 50_000
 _WELL_SEPARATED = 300
+_LEAST_KNOWN_VARIANCE = 1e-13
+"""Under this, on the model's scale, even float64 loses the prior."""
 _FAR_OUTSIDE = 6
 _SINGLE_PRECISION_LIMIT = 5e4
 """Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
@@ -28,8 +30,7 @@ def start(problem: Problem, rng: np.random.Generator) -> State:
     values = problem.values(np.dtype(np.float32))
     rows, cols = (Side.flat(lines) for lines in problem.shape)
     state = State(rows, cols, Noise.even(problem.shape, 1.0), values.copy(), scouting=Scouting())
-    if problem.noise is not None:
-        state.noise.cols = problem.noise**-2.0
+    _temper(state, problem, _unexplained(state, problem))
     if len(problem.censored):
         state.values = values.copy()
     for side, ordered in zip(state.sides, problem.ordered, strict=True):
@@ -70,6 +71,7 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     memory = state.scouting
     assert memory is not None
     memory.variances.append(_unexplained(state, problem))
+    _temper(state, problem, memory.variances[-1])
     holding.accumulate(state, memory)
     if state.sweeps % _PERIOD != _FIRST_REVIEW:
         return False
@@ -96,6 +98,21 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
     return bool(memory.calm >= np.clip(5e5 / problem.cells.count, 24, 120))
 
 
+def finish(state: State, problem: Problem) -> None:
+    """Call once, before the sweeps whose draws count."""
+    _temper(state, problem, 1.0)
+    _review_precision(state, problem)
+    holding.end_scouting(state, known_noise=problem.noise is not None)
+
+
+def _temper(state: State, problem: Problem, misfit: float) -> None:
+    """Known noise is approached from above: factors forced to fit too closely go astray."""
+    if problem.noise is not None:
+        state.noise.cols = 1 / np.maximum(
+            problem.noise**2 * max(1, misfit / 2), _LEAST_KNOWN_VARIANCE
+        )
+
+
 def noise_plunges(state: State) -> bool:
     """Whether the noise variance has more than halved in the last period."""
     assert state.scouting is not None
@@ -106,13 +123,19 @@ def noise_plunges(state: State) -> bool:
 def _unexplained(state: State, problem: Problem) -> float:
     """The typical variance of noise and innovations; with known noise, the residuals' over it."""
     if problem.noise is not None:
-        return float(np.mean(np.square(_sampled_scores(state, problem))) + 1e-30)
+        part = _sampled(problem)
+        known = np.maximum(problem.noise**2, _LEAST_KNOWN_VARIANCE)[problem.cells.cols[part]]
+        return float(np.mean(state.residuals[part] ** 2 / known) + 1e-30)
     return float(np.exp(-np.log(rank.line_precisions(state)[1]).mean()))
+
+
+def _sampled(problem: Problem) -> slice:
+    return slice(None, None, 1 + problem.cells.count // _SAMPLE_CELLS)
 
 
 def _sampled_scores(state: State, problem: Problem) -> Array:
     """Residuals of evenly spread cells, in units of their row's and column's noise."""
-    cells, part = problem.cells, slice(None, None, 1 + problem.cells.count // _SAMPLE_CELLS)
+    cells, part = problem.cells, _sampled(problem)
     weights = state.noise.rows[cells.rows[part]] * state.noise.cols[cells.cols[part]]
     return np.asarray(state.residuals[part] * np.sqrt(weights))
 

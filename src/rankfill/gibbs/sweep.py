@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rankfill.errors import InputError
 from rankfill.gibbs import censoring, field, gauge, lines, noise, prior
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
@@ -25,6 +26,11 @@ def sweep(state: State, problem: Problem, rng: np.random.Generator, threads: Thr
             state, problem, axis, design, state.noise.cells, side.factors, rng, threads, relax
         )
     lines.refresh_residuals(state, problem, design, threads)
+    if not np.isfinite(state.cols.factors).all():
+        raise InputError(
+            "Part of the data fits so exactly that the factors overflow. Give the precision of the "
+            "measurements as noise=, no finer than a millionth of their spread."
+        )
     if state.field is not None:
         field.update(state, problem, rng, threads, shapes_too=turn == 3)
     if problem.noise is None:

@@ -26,7 +26,8 @@ def factor(system: Array, size: int, epsilon: float) -> None:
     step = lanes(system)
     for col in range(size):
         own, end = row_start(system, col), col * step
-        # Rounding can cancel a pivot that only the prior keeps above zero.
+        # Rounding can cancel a pivot that only the prior keeps above zero. Such a pivot is made
+        # huge, which sets its unknown to zero, where a tiny one would blow up all that follow.
         floor = load(system, own + end) * splat(system, 4 * epsilon)
         inverse = floor
         for row in range(col, size + 1, 4):
@@ -43,7 +44,8 @@ def factor(system: Array, size: int, epsilon: float) -> None:
                 c -= load(system, third + at) * shared
                 d -= load(system, fourth + at) * shared
             if row == col:
-                inverse = splat(system, 1.0) / simd.sqrt(simd.maximum(a, floor))
+                pivot = simd.maximum(a, (floor - a) * splat(system, epsilon**-2))
+                inverse = splat(system, 1.0) / simd.sqrt(pivot)
             store(system, first + end, inverse if row == col else a * inverse)
             store(system, second + end, b * inverse)
             store(system, third + end, c * inverse)

@@ -17,7 +17,7 @@ def linear_frame(columns: SortedColumns, noise: Array | None, censored: Array) -
     ends = columns.quantiles(np.array([0.05, 0.5, 0.95]))
     middle, reach = ends[:, 1], 3 * (ends[:, 2] - ends[:, 0])
     centred = columns.values - middle[columns.groups]
-    tame = np.abs(centred) <= np.where(reach > 0, reach, np.inf)[columns.groups]
+    tame = np.abs(centred) <= np.where((reach > 0) & (noise is None), reach, np.inf)[columns.groups]
     means, spreads = columns.moments(centred, tame)
     centre = np.where(columns.counts > 0, middle + means, (columns.low + columns.high) / 2)
     spreads = np.where(spreads > 0, spreads, (columns.high - columns.low) / 2)

@@ -109,7 +109,7 @@ def resume(
         sweep(state, part, rng, threads)
         if index >= _FORGETTING_SWEEPS:
             holding.accumulate(state, memory)
-    holding.end_scouting(state, known_noise=part.noise is not None)
+    scouting.finish(state, part)
     return _measure(problem, part, split, state, rng, threads)
 
 
