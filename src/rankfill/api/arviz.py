@@ -21,7 +21,7 @@ def data_tree(
     try:
         from arviz_base import from_dict
     except ImportError as error:
-        raise ImportError('to_arviz needs ArviZ: pip install "rankfill[arviz]"') from error
+        raise ImportError('to_arviz needs: pip install arviz-base "arviz-stats[xarray]"') from error
 
     groups = {
         "posterior": {name: v for name, v in trace.items() if name not in _SAMPLER_STATISTICS},

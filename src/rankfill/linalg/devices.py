@@ -147,7 +147,7 @@ def open_device(name: str) -> Device:
         torch = import_module("torch")
     except ImportError:
         raise InputError(
-            f"device={name!r} needs PyTorch, which is not installed. Install rankfill[gpu], "
+            f"device={name!r} needs PyTorch, which is not installed. Run pip install torch, "
             'or use device="cpu".'
         ) from None
     if int(index or 0) >= (count := torch.cuda.device_count()):
