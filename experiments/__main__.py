@@ -34,14 +34,16 @@ def main(arguments: list[str] | None = None) -> None:
     study = Study(inputs.output, inputs.quick, 1 if inputs.quick else inputs.workers)
     if inputs.smurff is None:
         print("No --smurff was given, so the tables have no PMF rows.", file=sys.stderr)
-    findings, began = {}, time.perf_counter()
+    record, began = study.output / "findings.json", time.perf_counter()
+    # A part that is run again replaces its own findings, as it does its own figures.
+    findings = json.loads(record.read_bytes()) if record.exists() else {}
     for name in inputs.only:
         before = _cpu_seconds()
         results = _PARTS[name](study, inputs)
         findings[name] = {"CPU seconds": _cpu_seconds() - before, "results": results}
         print(f"{name}: {findings[name]['CPU seconds']:.0f} CPU seconds", file=sys.stderr)
         text = json.dumps(findings, indent=1, ensure_ascii=False, default=float)
-        (study.output / "findings.json").write_text(text, encoding="utf-8")
+        record.write_text(text, encoding="utf-8")
     print(f"Wrote {study.output} in {time.perf_counter() - began:.0f} s.")
 
 

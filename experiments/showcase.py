@@ -15,7 +15,7 @@ def run(study: Study) -> dict:
     data = np.where(np.random.default_rng(0).random(clean.shape) < 0.5, clean, np.nan)
     ((completed, lower, upper),) = study.map(_fill, [(data, study.quick)])
 
-    figure, ((before, after, doubt),) = panels(1, 3, (3, 3.2))
+    figure, ((before, after, doubt),) = panels(1, 3, (3, 3.4))
     show_image(before, data, "Half of the pixels missing")
     show_image(after, completed, "rf.fit(data).completed()")
     holes, widths = np.isnan(data), upper - lower

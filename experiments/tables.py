@@ -66,8 +66,9 @@ def denoising(study: Study, photos: list[Photo], smurff: Path | None) -> dict:
             low, high = t.interval(0.95, len(ratios) - 1, ratios.mean(), sem(ratios))
             interval = f"{low:.2f} to {high:.2f}"
         rows.append([method, f"{ratios.mean():.2f}", interval, f"{np.mean(ratios < 1):.2f}"])
-        noise = np.median([outcome.noise for outcome in results])
-        findings[method] = {"MSE over naive": ratios.mean(), "median noise": noise}
+        findings[method] = {"MSE over naive": ratios.mean()}
+        if np.isfinite(noise := np.median([outcome.noise for outcome in results])):
+            findings[method]["median noise"] = noise
     caption = "Table of appendix J.5. Denoising; the naive estimate is the noisy image."
     study.write_table("table-j5", caption + _NO_PMF * (smurff is None), rows)
     return findings

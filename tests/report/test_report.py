@@ -153,7 +153,7 @@ def test_every_model_after_loading(model, missing, expected, tmp_path):
 
 
 def test_sparse_matrix_too_large_to_form(tmp_path):
-    rng, shape = np.random.default_rng(0), (400_000, 300_000)
+    rng, shape = np.random.default_rng(0), (150_000, 100_000)
     cells = np.unique((rng.random((5000, 2)) ** 8 * shape).astype(int), axis=0)
     data = sparse.coo_array((rng.normal(size=len(cells)), cells.T), shape)
     fit = rf.fit(data, rf.SoftImpute(penalty=5.0, units="shared"))

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rankfill.arrays import Array
+from rankfill.checks import is_whole
 from rankfill.errors import InputError
 
 RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 Size: TypeAlias = "int | tuple[int, ...] | None"
 
 
-def _is_whole(value: object, least: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
 def matrix_shape(shape: tuple[int, int]) -> tuple[int, int]:
     sides = tuple(shape) if np.iterable(shape) else ()
-    if len(sides) != 2 or not all(_is_whole(side, 1) for side in sides):
+    if len(sides) != 2 or not all(is_whole(side, 1) for side in sides):
         raise InputError(f"shape must be two positive integers, such as (10, 30); got {shape!r}.")
     return int(sides[0]), int(sides[1])
 
@@ -36,7 +33,7 @@ def square_side(shape: tuple[int, int], what: str) -> int:
 def inner_dimension(rank: int | None, shape: tuple[int, int]) -> int:
     if rank is None:
         return min(shape)
-    if not _is_whole(rank, 1):
+    if not is_whole(rank, 1):
         raise InputError(f"rank must be a positive integer, or None for full rank; got {rank!r}.")
     return int(rank)
 
@@ -51,7 +48,7 @@ def positive(value: float, name: str) -> float:
 def leading_axes(size: Size) -> tuple[int, ...]:
     """The axes that `size` puts before each draw."""
     axes = () if size is None else tuple(size) if isinstance(size, tuple | list) else (size,)
-    if not all(_is_whole(length, 0) for length in axes):
+    if not all(is_whole(length, 0) for length in axes):
         raise InputError(f"size must be a count, a tuple of counts or None; got {size!r}.")
     return tuple(int(length) for length in axes)
 
@@ -80,7 +77,7 @@ def generator(random_state: RandomState) -> np.random.Generator:
         draw = random_state.bytes
     elif random_state is None:
         draw = np.random.bytes
-    elif _is_whole(random_state, 0) and random_state < 2**32:
+    elif is_whole(random_state, 0) and random_state < 2**32:
         draw = np.random.RandomState(random_state).bytes
     else:
         raise InputError(
