@@ -82,6 +82,16 @@ def test_intervals_hold_across_gaps_in_series_that_drift_on_their_own():
     assert_near(coverages, 0.9, 0.02)
 
 
+@pytest.mark.parametrize("turned", [False, True])
+def test_one_sensor_that_drifts_alone_is_followed(turned):
+    rng = np.random.default_rng(0)
+    signal = series(rng, 600, 2, 0.97) @ rng.normal(size=(2, 30))
+    signal[:, :1] += series(rng, 600, 1, 0.98)
+    truth = observed(signal, 0.1, 0.8, rng)
+    filled = rf.fit(truth.data.T).completed().T if turned else rf.fit(truth.data).completed()
+    assert np.std((filled - signal)[~truth.seen[:, 0], 0]) < 0.3
+
+
 def test_without_order_shuffling_changes_nothing():
     truth, rng = panel(1), np.random.default_rng(0)
     shuffle = np.ix_(rng.permutation(300), rng.permutation(45))

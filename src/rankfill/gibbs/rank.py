@@ -139,11 +139,12 @@ def grow(
         blind = force and min(problem.shape) <= FEW_LINES
         variances = (values**2 if blind else excess + np.sqrt(excess * least))[:count] + 0.7 * least
         variances /= precisions @ loadings**2 / len(precisions) + 1e-300
-        _append(state, loadings, 1 / variances)
+        append(state, loadings, 1 / variances)
     return count
 
 
-def _append(state: State, loadings: Array, precision: Array) -> None:
+def append(state: State, loadings: Array, precision: Array) -> None:
+    """New factors, zero on the rows, from (columns, count) loadings and (count,) precisions."""
     count = len(precision)
     for side in state.sides:
         size = len(side.centre)

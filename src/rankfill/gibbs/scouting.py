@@ -90,6 +90,8 @@ def review(state: State, problem: Problem, rng: np.random.Generator) -> bool:
         changed |= smoothness.review_field(
             state, problem, memory, smooth, growing=state.rank > before or falling > 0.1
         )
+    if not first and state.rank <= before:
+        changed |= smoothness.review_drifters(state, problem, memory)
     _review_precision(state, problem)
     _anchor_priors(state, problem)
     if changed or falling > 0.02 + 3 / np.sqrt(problem.cells.count):

@@ -3,12 +3,13 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs import field, order
+from rankfill.gibbs import field, order, rank
 from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import Scouting, Side, State
 
 _FEWEST_LINES = 8
 _NARROW = 40
+_DRIFTERS_AT_ONCE = 4
 _FACTORS_FIRST = 24
 
 
@@ -101,6 +102,33 @@ def suits_factors(problem: Problem, smooth: Array) -> bool:
         and _is_short(problem, across)
         and problem.shape[across] <= _NARROW
     )
+
+
+def review_drifters(state: State, problem: Problem, memory: Scouting) -> bool:
+    """Give a factor to a long series whose residuals are smooth while the others' are not.
+
+    The spectrum cannot show what only one line has, and it would pass for that line's noise.
+    """
+    axis = int(problem.shape[1] > problem.shape[0])
+    room = min(_DRIFTERS_AT_ONCE, min(problem.shape) - 1 - state.rank)
+    possible = problem.rank is None and problem.affords_grid and state.field is None
+    if not possible or state.sides[axis].rho is None or room <= 0:
+        return False
+    series = np.moveaxis(problem.on_grid(state.residuals), axis, 0).astype(np.float64)
+    products = np.sign(series[1:] * series[:-1])
+    pairs = np.maximum(np.count_nonzero(products, axis=0), 1)
+    agreement = products.sum(axis=0) / pairs
+    agreement[np.bincount(memory.drifters, minlength=len(pairs)) >= 2] = 0  # Twice pruned again.
+    lines = np.flatnonzero(agreement > np.maximum(0.3, 6 / np.sqrt(pairs)))
+    lines = lines[np.argsort(-np.square(series[:, lines]).sum(axis=0))[:room]]
+    if not len(lines):
+        return False
+    memory.drifters += lines.tolist()
+    loadings = series[:, lines] if axis else np.eye(problem.shape[1])[:, lines]
+    loadings = loadings / np.sqrt(np.mean(loadings**2, axis=0))
+    variances = np.mean(series[:, lines] ** 2, axis=0) / series.shape[1]
+    rank.append(state, loadings, 1 / variances)
+    return True
 
 
 def review_field(

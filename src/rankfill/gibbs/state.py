@@ -102,6 +102,8 @@ class Scouting:
     totals: list[Array] = field(default_factory=list)
     """Over those sweeps, the sums of the variances that will be held."""
     field_dropped: bool = False
+    drifters: list[int] = field(default_factory=list)
+    """The lines that have been given a factor of their own."""
 
 
 @dataclass
