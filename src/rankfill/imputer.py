@@ -13,8 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill.api.fitting import fit
-from rankfill.api.options import share, whole_number
 from rankfill.arrays import Array
+from rankfill.checks import share, whole_number
 from rankfill.data.intake import observe
 from rankfill.data.observations import Observations
 from rankfill.errors import InputError

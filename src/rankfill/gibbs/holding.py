@@ -48,6 +48,9 @@ def end_scouting(state: State, *, known_noise: bool) -> None:
         block.held = (uneven or bare or state.field is not None) and not (
             known_noise and block is state.noise
         )
+        if state.rows.rho is not None or state.cols.rho is not None:
+            # The data fix the variance of a step, (1 − ρ²) / precision, so the last pair is kept.
+            means.pop("precision", None)
         if block.held:
             for name, mean in means.items():
                 setattr(block, name, mean.astype(getattr(block, name).dtype))
