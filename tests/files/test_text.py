@@ -82,6 +82,19 @@ def test_only_the_holes_change(read, filled, name):
     assert after.replace(fill, "").replace(" ", "") == before.replace(fill, "").replace(" ", "")
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "cp1252") for name in ("Größe", "Température °C", "Niño", "Füße", "ação", "m²")),
+        *((name, "utf-8") for name in ("Größe", "µ", "身高")),
+        *[("身長", "cp932"), ("温度", "gb18030"), ("온도", "cp949")],
+    ],
+)
+def test_one_accented_name_among_many_digits_tells_the_encoding(read, name, encoding):
+    text = f"{name};b\r\n" + "".join(f"{at},76;56,98\r\n" for at in range(60))
+    assert read(text.encode(encoding)).reading.modelled == [name, "b"]
+
+
 @pytest.mark.parametrize("marker", ["NA", "n/a", "NaN", "null", "-", "?", ".", "#N/A", " na "])
 def test_markers_are_holes_and_are_replaced(read, filled, marker):
     document = read(f"a,b\n1.5,2\n3,{marker}\n{marker},6\n")
@@ -121,6 +134,7 @@ def test_a_cell_under_a_limit_is_censored(read):
         ("1,2,3\n4,5\n7,8,9\n", "Line 2 .* 2 fields"),
         ("Weight, kg;Height, m\n1,5;2,5\n1,25;1,1\n3,1;4,4\n", "--separator"),
         ("1,2,3,4\n5,1,4,2\n3,3,1,\n4,2,2,5\n", "--header 1 .* --header 0"),
+        ("1,5\n2,75\n3,1\n", "one column or two.*--decimal , .*--separator ,"),
         ("a,b\n", "no rows"),
         ("", "empty"),
         ("id,date\n1,2024-01-01\n2,2024-01-02\n", r"no column to model: id \(identifier\)"),
@@ -228,6 +242,38 @@ def test_one_column_and_lined_up_columns(read):
     np.testing.assert_array_equal(matrix(read("a\n1.5\nNA\n2\n")), [[1.5], [nan], [2]])
     lined_up = read("    a     b\n  1.5  12.0\n   NA   3.5\n100.0   1.0\n", "in.txt")
     np.testing.assert_array_equal(matrix(lined_up), [[1.5, 12], [nan, 3.5], [100, 1]])
+
+
+@pytest.mark.parametrize("hole", ["", "NA"])
+@pytest.mark.parametrize("name", ["Temp\n", "Temp in °C\n"])
+def test_one_column_with_decimal_commas_stays_one_column(read, filled, name, hole):
+    document = read(f"{name}1,5\n{hole}\n1.002,75\n-3,1\n")
+    np.testing.assert_array_equal(matrix(document), [[1.5], [nan], [1002.75], [-3.1]])
+    assert filled(document).read_text("utf-8") == f"{name}1,5\n7,5\n1.002,75\n-3,1\n"
+
+
+def test_bare_lines_with_one_comma_go_by_their_holes_or_the_options(read):
+    assert read("1,5\nNA\n3,1\n").shape == read("1,5\n2,7\n3,1\n", decimal=",").shape == (3, 1)
+    assert read("1,5\n2,\n3,1\n").shape == read("1,5\n2,7\n3,1\n", separator=",").shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state,a,b\nIA,1,2\nKS,3,9\nND,2,4\nSD,5,\n",
+        "a,b,remark\n1,2,poor\n3,9,good\n2,4,good\n5,,average\n",
+        "grade,a,b\naverage,1,2\ngood,3,9\npoor,2,4\naverage,5,\n",
+    ],
+)
+def test_a_last_row_that_only_sounds_like_a_summary_is_filled(read, filled, text):
+    assert "5,7.5" in filled(read(text)).read_text()
+
+
+def test_several_summary_rows_are_all_left(read):
+    footer = "Total,6,15\nMean,2,5\nSD,1,3.6\nMin,1,2\nMax,3,9\n"
+    np.testing.assert_array_equal(
+        matrix(read(f"n,a,b\nx,1,2\ny,3,9\nz,2,4\n{footer}")), [[1, 2], [3, 9], [2, 4]]
+    )
 
 
 def test_formulas_in_labels_are_defused_unless_told_otherwise(read, filled):

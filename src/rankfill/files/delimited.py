@@ -26,6 +26,8 @@ _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("cp1252", "cp932", "gb18030", "cp949"),
 ]
+_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,8}[\x80-\xff][\x40-\xff]*")
+_ENCODING_BYTES = 2**20
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _HIDDEN = "\ufdd0"  # Unicode keeps this one out of files, for uses like ours.
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**14, 60
@@ -58,7 +60,7 @@ class Delimited(Grid):
         self.path = path
         memory.require(4 * path.stat().st_size, f"reading {path.name}")
         text, encoding, mark = _decoded(path, options.encoding)
-        self.separator = options.separator or _sniffed(text, options.long)
+        self.separator = options.separator or _sniffed(path, text, options)
         ending = re.search(r"\r\n?|\n", text)
         self.dialect = Dialect(self.separator, encoding, mark, ending[0] if ending else "\n")
         self._has_quotes = '"' in text
@@ -187,10 +189,7 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str, bytes]:
     raw = path.read_bytes()
     if not raw:
         raise InputError(f"{path.name} is empty.")
-    name = (
-        encoding
-        or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
-    )
+    name = encoding or _detected_encoding(raw)
     codec = codecs.lookup(name or "utf-8").name.removesuffix("-sig").replace("ascii", "utf-8")
     if codec == "utf-16":
         codec += "-be" if raw.startswith(codecs.BOM_UTF16_BE) else "-le"
@@ -209,14 +208,43 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str, bytes]:
     return text, codec, mark.encode(codec)
 
 
-def _sniffed(text: str, long: bool) -> str:
+def _detected_encoding(raw: bytes) -> str | None:
+    """Digits drown the evidence of a few accents, so the detector sees the accented words alone."""
+    if not raw.isascii() and b"\0" not in raw:  # UTF-16 shows in its zero bytes.
+        first = int((np.frombuffer(raw, np.uint8) > 127).argmax())
+        end = raw.find(b"\n", first + _ENCODING_BYTES)
+        raw = b" ".join(_ACCENTED_WORD.findall(raw[max(0, first - 8) : end if end > 0 else None]))
+    return chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+
+
+def _sniffed(path: Path, text: str, options: ReadOptions) -> str:
     """The separator. MovieLens's "::" comes out as ":" with empty columns between."""
     from clevercsv import Detector
 
     lines = text[:_SAMPLE_CHARACTERS].replace("\0", "").splitlines()
     whole = lines[:-1] if len(lines) > 3 and len(text) > _SAMPLE_CHARACTERS else lines
-    sample = "\n".join(whole[:_SAMPLE_LINES])
-    dialect = Detector().detect(sample, delimiters=[*_SEPARATORS, *([":"] if long else [])])
+    if not options.long and _is_one_column_with_commas(path, whole, options):
+        return ";"  # Any separator that the file lacks, and that suits decimal commas.
+    choices = [*_SEPARATORS, *([":"] if options.long else [])]
+    dialect = Detector().detect("\n".join(whole[:_SAMPLE_LINES]), delimiters=choices)
     if dialect is None:
         raise InputError("The separator between fields is unclear. Name it with --separator.")
     return str(dialect.delimiter or ",")
+
+
+def _is_one_column_with_commas(path: Path, lines: list[str], options: ReadOptions) -> bool:
+    """Whether lines such as "1,5" are one number each, which a sniffer would split in two."""
+    cells = [line for line in lines if line.strip() and not line.startswith("#")]
+    split = [cell for cell in cells if "," in cell]
+    if not split or not all(re.fullmatch(r"[^,]*\d,\d[^,]*", cell) for cell in split):
+        return False
+    if (numbers.parse(pl.Series(split))[1] < numbers.NUMBER).any():
+        return False
+    if len(split) < len(cells):  # A name, a marker or a whole number stands alone on its line.
+        return True
+    if options.decimal is None:
+        raise InputError(
+            f"{path.name} could hold one column or two: a line reads {split[0].strip()!r}. Give "
+            "--decimal , if that is one number, or --separator , if it is two."
+        )
+    return options.decimal == ","

@@ -59,6 +59,8 @@ def find_outline(grid: Grid, options: ReadOptions) -> Outline:
     body = finder.without_footer(rows[first:])
     if len(body) == 0:
         raise InputError(f"{grid.path.name} has a header and no rows of data below it.")
+    if grid.shape[1] == 1:  # In a lone column, an empty line is how a hole is saved.
+        body = np.arange(body[0], body[-1] + 1)
     return Outline(header, body)
 
 
@@ -243,16 +245,40 @@ class _Finder:
             at -= 1
         return False
 
+    def _total_label(self, row: int) -> tuple[int, str] | None:
+        """The column and text of the row's first word, if that could name a total after it."""
+        column = int((self.grid.kinds[row] == TEXT).argmax())
+        label = self.grid.row_text(row)[column]
+        return (column, label) if _TOTAL.fullmatch(label) and self.numeric[column:].any() else None
+
+    def _sums_up(self, rows: Array, at: int) -> bool:
+        """Whether such a row is a summary: Max is also a name, SD a state, average a grade."""
+        found = self._total_label(rows[at])
+        assert found is not None
+        (column, label), end = found, at
+        while end > 1 and self._total_label(rows[end - 1]) is not None:
+            end -= 1
+        data, last = self.grid.values[rows[0] : rows[end]], self.grid.values[rows[at]]
+        match label.lower():
+            case "max":
+                agrees = np.fmax.reduce(data) == last
+            case "min":
+                agrees = np.fmin.reduce(data) == last
+            case "sd":
+                spreads = np.ma.masked_invalid(data).std(axis=0, ddof=1).filled(np.nan)
+                agrees = np.isclose(last, spreads, rtol=0.2)
+            case "average" | "mean" | "median":
+                (above,) = self.grid.column_text(rows[:end][:_TOP], [column])
+                return label not in above.str.strip_chars()
+            case _:
+                return True
+        return bool(agrees[self.numeric].mean() > 0.5)
+
     def _is_total(self, rows: Array, at: int) -> bool:
         last = self.grid.values[rows[at], self.numeric]
         above = self.grid.values[rows[0] : rows[at]]
-        label = next(iter(self._texts(rows[at])), "")
-        if _TOTAL.fullmatch(label):
-            # Max is also a name, so it has to be the largest.
-            extreme = {"max": np.fmax, "min": np.fmin}.get(label.lower())
-            return extreme is None or bool(
-                (extreme.reduce(above)[self.numeric] == last).mean() > 0.5
-            )
+        if self._total_label(rows[at]) is not None:
+            return self._sums_up(rows, at)
         present = np.flatnonzero(self.numeric)[np.nan_to_num(last) != 0]
         if at < 3 or len(present) < 2:
             return False
