@@ -8,7 +8,7 @@ import rankfill
 
 SOURCE = Path(rankfill.__file__).parent
 LAYERS = [
-    {"arrays", "checks", "errors", "threads", "cores", "atomic"},
+    {"arrays", "checks", "errors", "phrases", "threads", "cores", "atomic"},
     {"data", "linalg", "kernels"},
     {"estimates", "mcmc", "convex", "stats"},
     {"gibbs"},

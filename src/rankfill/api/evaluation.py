@@ -11,15 +11,10 @@ import numpy as np
 from rankfill.api import holdout as holdouts
 from rankfill.api.cautions import category_of
 from rankfill.api.fitting import assemble, infer, prepare
-from rankfill.api.options import (
-    checked_device,
-    checked_model,
-    checked_settings,
-    share,
-    whole_number,
-)
+from rankfill.api.options import checked_device, checked_model, checked_settings
 from rankfill.api.result import Fit
 from rankfill.arrays import Array
+from rankfill.checks import share, whole_number
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.data.units import column_moments, shares_units

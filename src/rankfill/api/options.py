@@ -9,7 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rankfill.checks import is_whole
+from rankfill.checks import whole_number
 from rankfill.errors import InputError
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.base import Model
@@ -59,19 +59,6 @@ def checked_path(name: str, path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"{name} must be the name of a file, not {path!r}.")
     return Path(path).expanduser()
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if not is_whole(value, least):
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
-
-
-def share(name: str, value: Any, example: float) -> float:
-    """A number strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise InputError(f"{name} must lie between 0 and 1, such as {example}, not {value!r}.")
-    return float(value)
 
 
 def _bytes(memory: Any) -> int:

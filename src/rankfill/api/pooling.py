@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rankfill.api.options import share
 from rankfill.arrays import Array
+from rankfill.checks import share
 from rankfill.errors import InputError
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rankfill.api.options import whole_number
 from rankfill.arrays import Array
+from rankfill.checks import whole_number
 from rankfill.convex.method import MAX_ITERATIONS, method_for, solve
 from rankfill.convex.problem import Factors, Problem
 from rankfill.convex.programs import Penalized
@@ -20,6 +20,7 @@ from rankfill.data.intake import take_in
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, thin_lines
 from rankfill.errors import InputError
+from rankfill.phrases import listed
 
 _LONGEST_ROWS = 1500
 _MOST_NAMES = 6
@@ -93,9 +94,8 @@ class Recoverability:
             found.append(f"the cells fall into {self.blocks:,} disconnected blocks")
         for noun, lines in (("rows", self.thin_rows), ("columns", self.thin_columns)):
             if len(lines):
-                more = f" and {len(lines) - _MOST_NAMES:,} more" if len(lines) > _MOST_NAMES else ""
-                names = ", ".join(map(shown, lines[:_MOST_NAMES]))
-                found.append(f"these {noun} have too few cells: {names}{more}")
+                names = listed(map(shown, lines), _MOST_NAMES)
+                found.append(f"these {noun} have too few cells: {names}")
         return tuple(found)
 
     def __repr__(self) -> str:

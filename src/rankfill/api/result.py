@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rankfill.api.options import checked_path, share, whole_number
+from rankfill.api.options import checked_path
 from rankfill.api.queries import Queries, Question
 from rankfill.api.summary import summarise
 from rankfill.arrays import Array
+from rankfill.checks import share, whole_number
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.errors import InputError

@@ -11,6 +11,7 @@ from rankfill.arrays import Array
 from rankfill.data.layout import Layout
 from rankfill.mcmc.diagnostics import extremes
 from rankfill.models.base import Inference, Model, Task
+from rankfill.phrases import listed
 
 _WIDTH = 100
 _MOST_NAMES = 8
@@ -53,9 +54,7 @@ def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, s
     if task.censored is not None:
         lines.append(("censored", f"{len(task.censored.rows):,} holes lie below a limit"))
     if layout.carried:
-        more = len(layout.carried) - _MOST_NAMES
-        names = ", ".join(layout.carried[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
-        lines.append(("not modelled", names))
+        lines.append(("not modelled", listed(layout.carried, _MOST_NAMES)))
     lines.append(("rank", str(inference.rank)))
     lines.append(("noise", _noise(inference.noise) + ("" if task.noise is None else " (given)")))
     if inference.penalty is not None:

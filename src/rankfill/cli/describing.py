@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from rankfill.api.summary import facts, model_name
-from rankfill.cli.terminal import Summary, in_command_words, listed
+from rankfill.cli.terminal import Summary, in_command_words
 from rankfill.mcmc.diagnostics import extremes
+from rankfill.phrases import listed
 
 if TYPE_CHECKING:
     from rankfill.api.result import Fit

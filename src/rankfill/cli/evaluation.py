@@ -13,13 +13,14 @@ from rankfill.api.summary import model_name
 from rankfill.cli.arguments import build_model, check_exists, fit_arguments
 from rankfill.cli.describing import describe_reading
 from rankfill.cli.options import Modelling, Running, Source
-from rankfill.cli.terminal import Summary, counted, listed
+from rankfill.cli.terminal import Summary
 from rankfill.data.intake import take_in
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
 from rankfill.errors import InputError
 from rankfill.files.formats import family
+from rankfill.phrases import counted, listed
 
 
 def evaluate_file(

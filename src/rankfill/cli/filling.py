@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 import rankfill
-from rankfill.api.options import share, whole_number
 from rankfill.api.result import Fit
 from rankfill.arrays import Array
+from rankfill.checks import share, whole_number
 from rankfill.cli.arguments import POINT_MODELS, build_model, check_exists, fit_arguments
 from rankfill.cli.describing import describe_fit, describe_reading, was_interrupted
 from rankfill.cli.options import Modelling, Outputs, Running, Source
 from rankfill.cli.targets import check_outputs, numbered, written
-from rankfill.cli.terminal import INTERRUPTED, Summary, counted
+from rankfill.cli.terminal import INTERRUPTED, Summary
 from rankfill.data.axis import Axis
 from rankfill.errors import InputError
 from rankfill.estimates.base import Target
@@ -26,6 +26,7 @@ from rankfill.files.formats import family
 from rankfill.files.frames import check_table_target, write_frame
 from rankfill.files.matrices import write_matrix
 from rankfill.files.reading import read_document
+from rankfill.phrases import counted
 
 
 def fill(

@@ -16,11 +16,12 @@ from rankfill.cli.arguments import build_model, fit_arguments
 from rankfill.cli.describing import describe_fit, fit_record, was_interrupted
 from rankfill.cli.options import Modelling, Outputs, Running, Source
 from rankfill.cli.targets import check_outputs, numbered, written
-from rankfill.cli.terminal import FAILED, INTERRUPTED, Summary, counted, listed
+from rankfill.cli.terminal import FAILED, INTERRUPTED, Summary
 from rankfill.errors import InputError
 from rankfill.estimates.base import Target
 from rankfill.files.images import Picture, images_in, is_lossy, read_picture
 from rankfill.models.base import Model
+from rankfill.phrases import counted, listed
 
 _BATCH_PIXELS = 2**19
 """Images are fitted and written a batch at a time, since each fit holds its draws."""

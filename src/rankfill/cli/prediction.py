@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 import rankfill
-from rankfill.api.options import share
 from rankfill.api.result import Unseen
+from rankfill.checks import share
 from rankfill.cli.arguments import check_exists
-from rankfill.cli.terminal import Summary, counted
+from rankfill.cli.terminal import Summary
 from rankfill.data.axis import UNKNOWN
 from rankfill.data.layout import Layout
 from rankfill.estimates.base import Posterior, Target
@@ -21,6 +21,7 @@ from rankfill.files.options import ReadOptions
 from rankfill.files.output import check_targets
 from rankfill.files.table import Edits
 from rankfill.files.wanted import read_wanted
+from rankfill.phrases import counted
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,13 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
-_MOST_NAMES = 12
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _PYTHON_WORDS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r'\b(units|ordered|unseen|device|holdout|sampler)="([\w:]+)"': r"--\1 \2",
@@ -63,16 +62,6 @@ def in_command_words(message: str) -> str:
     for pattern, words in _PYTHON_WORDS.items():
         message = re.sub(pattern, words, message)
     return message
-
-
-def listed(names: Iterable[object]) -> str:
-    words = [str(name) for name in names]
-    more = f" and {len(words) - _MOST_NAMES:,} more" if len(words) > _MOST_NAMES else ""
-    return ", ".join(words[:_MOST_NAMES]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _harmless(text: str) -> str:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.checks import is_whole
+from rankfill.checks import positive
 from rankfill.errors import InputError
-from rankfill.stats.checks import positive
 
 _LONGEST_SEQUENCE = 100_000
 
@@ -21,12 +20,6 @@ def at_least_zero(value: Any, name: str) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and value == 0:
         return 0.0
     return positive(value, f"{name}, unless it is zero,")
-
-
-def count(value: Any, name: str) -> int:
-    if not is_whole(value, 1):
-        raise InputError(f"{name} must be a positive whole number; got {value!r}.")
-    return int(value)
 
 
 def positives(values: Any, name: str) -> Array:

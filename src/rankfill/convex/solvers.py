@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.convex.checks import at_least_zero, count, positives
+from rankfill.checks import positive, whole_number
+from rankfill.convex.checks import at_least_zero, positives
 from rankfill.convex.method import MAX_ITERATIONS, method_for, solve
 from rankfill.convex.problem import Factors, Outcome, Problem
 from rankfill.convex.programs import Ball, Exact, Penalized
@@ -22,7 +23,6 @@ from rankfill.convex.thresholding import threshold_singular_values
 from rankfill.cores import single_blas_thread
 from rankfill.data.intake import take_in
 from rankfill.errors import ConvergenceWarning, InputError
-from rankfill.stats.checks import positive
 
 _PATH_SHARES = np.geomspace(1, 0.05, 10)
 
@@ -34,7 +34,7 @@ class _Call:
         self.name, self.tol = name, positive(tol, "tol")
         if self.tol >= 1:
             raise InputError(f"tol is a relative error, so it must be under 1; got {tol!r}.")
-        self.max_iterations = count(max_iterations, "max_iterations")
+        self.max_iterations = whole_number("max_iterations", max_iterations, 1)
         observations, self._layout = take_in(data)
         self.problem = Problem(observations)
 
@@ -180,7 +180,7 @@ def als(data: Any, rank: int, tol: float = 1e-6, *, max_iterations: int = 500) -
     """
     from rankfill.convex.fixed_rank import fit_rank
 
-    rank = count(rank, "rank")
+    rank = whole_number("rank", rank, 1)
     call = _Call("als", data, tol, max_iterations)
     if rank > (side := call.problem.shape[1]):
         raise InputError(f"rank is {rank}, above the data's shorter side. Give {side} or less.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
+from rankfill.phrases import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +75,7 @@ def structure_warnings(observations: Observations, rank: int = 1) -> tuple[str, 
         )
     rows, cols = thin_lines(observations, rank)
     lines = [
-        f"{len(found):,} {noun}{'s' if len(found) > 1 else ''}"
-        for found, noun in ((rows, "row"), (cols, "column"))
-        if len(found)
+        counted(len(found), noun) for found, noun in ((rows, "row"), (cols, "column")) if len(found)
     ]
     if lines:
         verb = "has" if len(rows) + len(cols) == 1 else "have"

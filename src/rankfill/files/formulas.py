@@ -3,6 +3,7 @@
 import polars as pl
 
 from rankfill.files import numbers
+from rankfill.phrases import counted
 
 # "=" always opens a formula. So do + - and @, but labels such as "-control", "+/+" and "@ana"
 # can compute nothing: it takes a call, a link, an operator or a cell's address.
@@ -27,6 +28,6 @@ def defused(text: pl.Series) -> tuple[pl.Series, int]:
 def note_formulas(count: int, warnings: list[str]) -> None:
     if count:
         warnings.append(
-            f"An apostrophe now stands before {count:,} text cell{'s' * (count > 1)} that a "
+            f"An apostrophe now stands before {counted(count, 'text cell')} that a "
             "spreadsheet would run as a formula. --verbatim leaves such text as it is."
         )

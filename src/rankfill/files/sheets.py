@@ -138,9 +138,7 @@ class SheetTable(Table):
 
     def numbers(self, columns: Sequence[int]) -> tuple[Array, Array | None]:
         run = list(columns) == list(range(columns[0], columns[-1] + 1))
-        picked = (
-            slice(columns[0], columns[-1] + 1) if run else list(columns)
-        )  # A view if it can be.
+        picked = slice(columns[0], columns[-1] + 1) if run else list(columns)  # A slice is a view.
         kinds = self._kinds[:, picked]
         if (stray := kinds == TEXT).any():
             row, at = divmod(int(stray.argmax()), len(columns))

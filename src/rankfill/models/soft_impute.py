@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from rankfill.checks import positive
 from rankfill.convex.method import MAX_ITERATIONS, method_for, solve
 from rankfill.convex.problem import Factors, Problem
 from rankfill.convex.programs import Penalized
@@ -20,7 +21,7 @@ from rankfill.estimates.low_rank import LowRankEstimate
 from rankfill.models import centring
 from rankfill.models.base import Inference, Task, Validation
 from rankfill.models.point import refuse_sampler_options
-from rankfill.stats.checks import positive
+from rankfill.phrases import listed
 
 _TOL = 1e-4
 _TUNED_TOL = 1e-3
@@ -82,10 +83,9 @@ class SoftImpute:
 
         unknown = (cells.column_counts == 0) & (not shared)
         if unknown.any():
-            names = ", ".join(map(cells.column_name, np.flatnonzero(unknown)[:_MOST_NAMES]))
+            names = listed(map(cells.column_name, np.flatnonzero(unknown).tolist()), _MOST_NAMES)
             warnings.append(
-                f"Columns with no observed cell have no scale to go by, and stay missing: {names}"
-                f"{' and more' if unknown.sum() > _MOST_NAMES else ''}."
+                f"Columns with no observed cell have no scale to go by, and stay missing: {names}."
             )
         estimate = LowRankEstimate(
             factors.u * factors.s,

@@ -12,6 +12,7 @@ from rankfill.api.evaluation import Evaluation, evaluate_task
 from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.errors import InputError
+from rankfill.phrases import counted
 
 _FEWEST_TO_JUDGE = 30
 _LEAST_GAP = 4
@@ -109,7 +110,7 @@ def _filled(fit: Fit) -> Verdict:
         detail = f"All {total:,} cells were observed. The fit separates their pattern from noise."
         return Verdict("What was filled?", "No holes", detail)
     detail = f"The other {fit.observations.count:,} were observed, and are left as they are."
-    answer = f"{holes:,} cell{'s' * (holes > 1)}"
+    answer = counted(holes, "cell")
     # A column with nothing observed has no scale of its own, so mixed units leave it empty.
     empty = np.flatnonzero(fit.observations.column_counts == 0)
     if len(empty) and (left := int(np.isnan(fit.inference.estimate.mean(empty * 0, empty)).sum())):

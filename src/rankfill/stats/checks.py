@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -36,13 +34,6 @@ def inner_dimension(rank: int | None, shape: tuple[int, int]) -> int:
     if not is_whole(rank, 1):
         raise InputError(f"rank must be a positive integer, or None for full rank; got {rank!r}.")
     return int(rank)
-
-
-def positive(value: float, name: str) -> float:
-    number = value[()] if isinstance(value, np.ndarray) else value
-    if isinstance(number, bool) or not isinstance(number, Real) or not 0 < float(number) < math.inf:
-        raise InputError(f"{name} must be one positive, finite number; got {value!r}.")
-    return float(number)
 
 
 def leading_axes(size: Size) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from rankfill.checks import positive
 from rankfill.stats import checks
 from rankfill.stats.wishart import wishart_roots
 
@@ -28,7 +29,7 @@ def matching_factor_variance(
     """
     rows, cols = checks.matrix_shape(shape)
     sides = sorted((rows, cols, checks.inner_dimension(rank, (rows, cols))))
-    return rows * cols / (checks.positive(rate, "rate") * _mean_norm(*sides))
+    return rows * cols / (positive(rate, "rate") * _mean_norm(*sides))
 
 
 @lru_cache(maxsize=256)

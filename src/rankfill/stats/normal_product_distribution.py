@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankfill.arrays import Array
+from rankfill.checks import positive
 from rankfill.data.memory import require
 from rankfill.errors import InputError
 from rankfill.stats import checks
@@ -34,7 +35,7 @@ class NormalProductDistribution:
     def __init__(
         self, shape: tuple[int, int], rank: int | None = None, factor_variance: float = 1.0
     ) -> None:
-        variance = checks.positive(factor_variance, "factor_variance")
+        variance = positive(factor_variance, "factor_variance")
         object.__setattr__(self, "shape", checks.matrix_shape(shape))
         object.__setattr__(self, "rank", checks.inner_dimension(rank, self.shape))
         object.__setattr__(self, "factor_variance", variance)

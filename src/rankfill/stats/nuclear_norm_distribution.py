@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankfill.arrays import Array
+from rankfill.checks import positive, share
 from rankfill.data.memory import require
 from rankfill.errors import InputError
 from rankfill.stats import checks, spectrum
@@ -29,7 +30,7 @@ class NuclearNormDistribution:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", checks.matrix_shape(self.shape))
-        object.__setattr__(self, "rate", checks.positive(self.rate, "rate"))
+        object.__setattr__(self, "rate", positive(self.rate, "rate"))
 
     @property
     def _cells(self) -> int:
@@ -76,7 +77,7 @@ class NuclearNormDistribution:
 
     def log_ball_volume(self, radius: float = 1.0) -> float:
         """The log volume of {‖X‖* ≤ radius}: C(1)·radius^nm / (nm)!."""
-        log_radius = math.log(checks.positive(radius, "radius"))
+        log_radius = math.log(positive(radius, "radius"))
         return self._log_unit_normalizer + self._cells * log_radius - math.lgamma(self._cells + 1)
 
     def log_sphere_volume(self, radius: float = 1.0) -> float:
@@ -189,7 +190,6 @@ class RateFit:
         """An exact confidence interval for the rate, since rate·Σ‖X‖* is Gamma(cells)."""
         from scipy.special import gammaincinv
 
-        if checks.positive(level, "level") >= 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
+        level = share("level", level, 0.9)
         low, high = gammaincinv(self.cells, [(1 - level) / 2, (1 + level) / 2]) / self.cells
         return float(low * self.rate), float(high * self.rate)

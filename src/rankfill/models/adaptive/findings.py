@@ -7,6 +7,7 @@ from rankfill.gibbs.state import State
 from rankfill.models.adaptive.check import Checked
 from rankfill.models.adaptive.setup import Setup
 from rankfill.models.base import Task
+from rankfill.phrases import listed
 
 _AXES = {
     (False, False): "none",
@@ -61,10 +62,9 @@ def warnings(task: Task, setup: Setup, state: State, rng: np.random.Generator) -
     cells, said = task.observations, []
     empty = np.flatnonzero(np.isnan(setup.problem.frame.span[:-1]))
     if len(empty):
-        names = ", ".join(cells.column_name(col) for col in empty[:_NAMED_COLUMNS].tolist())
-        more = f" and {len(empty) - _NAMED_COLUMNS:,} more" * (len(empty) > _NAMED_COLUMNS)
+        names = listed(map(cells.column_name, empty.tolist()), _NAMED_COLUMNS)
         said.append(
-            f"No observed cell gives a scale to column {names}{more}, which stays missing. If all "
+            f"No observed cell gives a scale to column {names}, which stays missing. If all "
             'columns are in one unit, pass Adaptive(units="shared").'
         )
     if task.censored is None and _holes_are_low(setup, state, rng):
