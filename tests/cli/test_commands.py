@@ -124,6 +124,16 @@ def test_predict_takes_a_fit_saved_from_python(run, truth):
     assert line == pytest.approx(("2024-01-03", 2012, fit.predict("2024-01-03", "2012")))
 
 
+def test_predict_finds_parquet_times_as_people_type_them(run, truth):
+    times = pd.date_range("2024-01-01", periods=60, freq="12h", name="when")
+    table("data.csv").set_axis(times).rename(columns=str).to_parquet("data.parquet")
+    run("complete data.parquet --save data.fit --model soft-impute")
+    Path("cells.csv").write_text("when,year\n2024-01-02,2012\n2024-01-02T12:00:00,2012\n")
+    run("predict data.fit cells.csv -o out.csv")
+    expected = rf.load("data.fit").denoised()[[2, 3], 1]
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, expected)
+
+
 def test_a_long_file_is_fitted_and_predicted_as_it_comes(run, truth):
     cells = table("data.csv").reset_index(drop=True).stack().dropna()
     Path("ratings.dat").write_text(

@@ -91,3 +91,9 @@ def test_labels_that_differ_only_in_case_are_warned_of(read):
 def test_bad_long_files_are_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text, long=True)
+
+
+@pytest.mark.parametrize("header", ["level_0,level_1,0\n", "who,what,2024\n", ""])
+def test_a_number_may_name_the_values(read, header):
+    document = read(f"{header}ann,x,0\nann,y,2\nbob,x,3\n", long=True)
+    np.testing.assert_array_equal(document.observations.dense(), [[0, 2], [3, np.nan]])

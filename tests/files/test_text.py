@@ -299,3 +299,8 @@ def test_chunks_leave_no_seams(read, filled, monkeypatch):
     whole = filled(read(VARIANTS["notes"])).read_bytes()
     monkeypatch.setattr(grid, "CHUNK_CELLS", 7)
     assert filled(read(VARIANTS["notes"])).read_bytes() == whole
+
+
+def test_a_column_of_one_value_gets_short_fills(read, filled):
+    document = read("a,b\n" + "".join(f"{at / 2},0.1\n" for at in range(20)) + "3,\n")
+    assert filled(document, value=1 / 3).read_text().endswith("3,0.3333\n")

@@ -123,7 +123,8 @@ def useful_decimals(matrix: Array) -> Array:
     """(columns,) the decimals that each column was typed with, or enough for 0.1% of its spread."""
     sample = np.ma.masked_invalid(matrix[:: 1 + len(matrix) // 1000].astype(np.float64))
     spread = np.ma.filled(sample.std(axis=0), 0.0)
-    decimals = np.where(spread > 0, _decimals_for(spread), 0)
+    varies = np.ma.filled(sample.max(axis=0) > sample.min(axis=0), False)  # Unlike std, exact.
+    decimals = np.where(varies, _decimals_for(spread), 0)
     typed = np.ma.filled(sample, 0.0)
     longer = np.arange(typed.shape[1])
     for count in range(23):

@@ -141,12 +141,28 @@ class _Finder:
             elif numbers and numbers_can_head:
                 heads = self._numbers_head(row, words, beneath_header=best is not None)
             else:
-                heads = False
+                heads = numbers > 0 and self._heads_long_file(row)
             if heads and (names := len(set(self.grid.row_text(row)) - {""})) > most:
                 best, most = row, names
             if 2 * numbers > self.count and not self.is_title(row):
                 break
         return best
+
+    def _heads_long_file(self, row: int) -> bool:
+        """Whether two names stand beside a 0, as pandas calls stacked values, or beside a year.
+
+        In a line of data they would be labels, and come again below.
+        """
+        grid, later = self.grid, self.used[self.used > row]
+        columns = np.flatnonzero(grid.kinds[row] == TEXT).tolist()
+        values = grid.values[row, grid.kinds[row] >= NUMBER]
+        if len(columns) < 2 or not len(later) or not ((values == 0) | _are_years(values)).all():
+            return False
+        names, below = grid.row_text(row), grid.column_text(later, columns)
+        return not any(
+            names[column] in labels.str.strip_chars()
+            for column, labels in zip(columns, below, strict=True)
+        )
 
     def _numbers_head(self, row: int, words: int, beneath_header: bool) -> bool:
         """Whether a row's numbers are years, wavelengths, doses or item codes rather than data."""

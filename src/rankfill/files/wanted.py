@@ -88,6 +88,7 @@ def _positions(labels: pl.Series, axis: Axis) -> Array:
             wanted = wanted.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
         else:
             keys = pl.Series([str(label) for label in known]).str.strip_chars().str.normalize("NFC")
+            wanted, keys = _short_times(wanted), _short_times(keys)
     if (repeated := wanted.is_in(keys.filter(keys.is_duplicated()).implode())).any():
         raise InputError(
             f"The fit has more than one {axis.kind} {labels.filter(repeated)[0]!r}. Give each "
@@ -96,3 +97,10 @@ def _positions(labels: pl.Series, axis: Axis) -> Array:
     places = keys.is_first_distinct().arg_true()
     found = wanted.replace_strict(keys[places], places, default=UNKNOWN, return_dtype=pl.Int64)
     return found.to_numpy()
+
+
+def _short_times(text: pl.Series) -> pl.Series:
+    """ISO times without the "T" and the trailing zeros in which formats differ."""
+    return text.str.replace(
+        r"^(\d{4}-\d\d-\d\d)[T ](?:00:00:00|(\d\d:\d\d:\d\d))(?:\.0+)?$", "${1} ${2}"
+    ).str.strip_chars_end(" ")
