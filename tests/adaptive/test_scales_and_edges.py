@@ -161,3 +161,13 @@ def test_the_normal_product_learns_its_penalty_and_beats_the_mean():
     assert (fit.rank, fit.trace["penalty"].std() > 0) == (20, True)
     assert truth.error(fit) < 0.7 * truth.signal.std()
     assert rf.fit(truth.data, rf.NormalProduct(rank=2, penalty=3), noise=0.3).penalty == 3
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
+def test_a_large_skewed_matrix_may_have_nothing_observed_in_its_middle():
+    rng = np.random.default_rng(0)
+    truth = np.exp(0.5 * rng.normal(size=(900, 2)) @ rng.normal(size=(2, 900)))
+    data = truth * np.exp(0.05 * rng.normal(size=truth.shape))
+    data[40:, 40:] = np.nan
+    filled = rf.fit(data, draws=10, warmup=2).completed()
+    assert np.median(np.abs(filled / truth - 1)[40:, 40:]) < 0.1

@@ -1,4 +1,4 @@
-"""One small weighted ridge regression per row: the kernel of Gibbs sweeps, ALS and fold-in.
+"""One small weighted ridge regression per row: the kernel of Gibbs sweeps and of fold-in.
 
 Row i has cells (j, y_ij) and, with w_ij = row weight × design weight × cell weight,
 

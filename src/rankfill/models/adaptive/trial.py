@@ -79,6 +79,12 @@ def excerpt(problem: Problem) -> Problem:
         & (cells.cols >= left)
         & (cells.cols < left + width)
     )
+    if np.count_nonzero(inside) < _MOST_CELLS // 40:  # The middle is a hole: take whole rows.
+        middle = slice((cells.count - _MOST_CELLS) // 2, (cells.count + _MOST_CELLS) // 2)
+        inside[:] = False
+        inside[middle] = True
+        top = int(cells.rows[middle][0])
+        height = int(cells.rows[middle][-1]) + 1 - top
     part = restricted(problem, inside)
     moved = replace(part.cells, shape=(height, cells.shape[1]), rows=part.cells.rows - top)
     return replace(part, cells=moved)
