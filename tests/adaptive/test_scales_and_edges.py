@@ -149,6 +149,7 @@ def test_a_frame_is_monotone_and_undoes_itself_far_outside_the_data():
     frame = Frame(
         rng.normal(size=31), rng.normal(size=31), curvature, rng.random(31), rng.random(31) + 0.1
     )
+    frame.shift[-1], frame.stretch[-1] = 0, 1
     values, cols = np.sort(rng.standard_cauchy((500, 31)), axis=0), np.arange(31)
     latent = frame.forward(values, cols)
     assert (np.diff(latent, axis=0) * np.sign(frame.span) > 0).all()

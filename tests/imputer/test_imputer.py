@@ -74,6 +74,16 @@ def test_a_sorted_table_leaks_nothing_through_its_order():
     assert abs(np.corrcoef(filled[holes, 0], table[holes, 0])[0, 1]) < 4 / np.sqrt(holes.sum())
 
 
+def test_a_value_just_under_the_training_range_does_not_rule_its_row():
+    table = np.exp(1.5 * low_rank(0, (400, 12), rank=1, noise=0.3).values) + 5
+    imputer, row = rf.LowRankImputer().fit(table), np.median(table, axis=0, keepdims=True)
+    row[0, 6:] = np.nan
+    at_the_end, under = row.copy(), row.copy()
+    at_the_end[0, :3], under[0, :3] = table[:, :3].min(axis=0), 4.0
+    gaps = imputer.transform(under) - imputer.transform(at_the_end)
+    assert (np.abs(gaps) < table.std(axis=0))[0, 6:].all()
+
+
 def test_names_and_empty_columns_are_kept():
     frame = pd.DataFrame(
         low_rank(0, (60, 4), rank=1, share=0.95).data * [1, 1e3, 1, np.nan], columns=list("wxyz")

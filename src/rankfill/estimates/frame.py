@@ -15,10 +15,12 @@ _NEAREST_TO_POLE = 0.05
 class Frame:
     """z = (g((y − origin) / span) − shift) / stretch, with g(t) = log(1 + κt) / κ.
 
-    With κ = 0 this is plain standardising. Otherwise t runs from 0 to 1 over the observed values
-    (`span` is negative where the long tail is the lower one), and g continues as a straight line
-    beyond 1, so that no prediction explodes. Every array is (columns + 1,): the last entry serves
-    an unseen column. `span` is 0 for a constant column and NaN where there is no scale to go by.
+    With κ = 0 this is plain standardising, with no shift and a stretch of 1.
+
+    Otherwise t runs from 0 to 1 over the observed values (`span` is negative where the long tail is
+    the lower one), and g continues as a straight line beyond 1, so that no prediction explodes.
+    Every array is (columns + 1,): the last entry serves an unseen column. `span` is 0 for a
+    constant column and NaN where there is no scale to go by.
     """
 
     origin: Array
@@ -42,14 +44,16 @@ class Frame:
         return np.asarray(self.span * self.stretch * np.exp(self.curvature * self.shift))
 
     def forward(self, values: Array, cols: Array) -> Array:
-        span = self.span[cols]
-        t: Array = (values - self.origin[cols]) / np.where(span == 0, np.inf, span)
+        t: Array = (values - self.origin[cols]) / np.where(self.span == 0, np.inf, self.span)[cols]
         if self.is_linear:
             return t
-        curvature = np.maximum(self.curvature, 1e-12)[cols]
-        inside = np.clip(t, (_NEAREST_TO_POLE - 1) / curvature, 1)
-        g = np.log1p(curvature * inside) / curvature + (t - inside) / (1 + curvature * inside)
-        return np.asarray((g - self.shift[cols]) / self.stretch[cols])
+        bent = np.nonzero(np.broadcast_to((self.curvature > 0)[cols], t.shape))
+        own, cols = t[bent], np.broadcast_to(cols, t.shape)[bent]
+        curvature = self.curvature[cols]
+        inside = np.clip(own, (_NEAREST_TO_POLE - 1) / curvature, 1)
+        g = np.log1p(curvature * inside) / curvature + (own - inside) / (1 + curvature * inside)
+        t[bent] = (g - self.shift[cols]) / self.stretch[cols]
+        return t
 
     def back(self, z: Array, cols: Array) -> Array:
         t = z
@@ -65,8 +69,12 @@ class Frame:
 
     def expected(self, z: Array, spread: Array, cols: Array) -> Array:
         """E back(z + spread·ε) for a standard normal ε, by Gauss-Hermite quadrature."""
+        out = np.asarray(self.origin[cols] + self.span[cols] * z)
         if self.is_linear:
-            return self.back(z, cols)
+            return out
+        bent = np.nonzero(np.broadcast_to((self.curvature > 0)[cols], out.shape))
+        z, spread, cols = (np.broadcast_to(each, out.shape)[bent] for each in (z, spread, cols))
         nodes, weights = np.polynomial.hermite_e.hermegauss(5)
         terms = (w * self.back(z + x * spread, cols) for x, w in zip(nodes, weights, strict=True))
-        return np.asarray(sum(terms) / weights.sum())
+        out[bent] = sum(terms) / weights.sum()
+        return out

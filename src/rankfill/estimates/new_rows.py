@@ -19,6 +19,8 @@ from rankfill.kernels.rows import Pattern, pack, solve_rows
 _POOLED_DRAWS = 64
 _BATCH_NUMBERS = 2**21
 _DEGREES = np.array([2.5, 3, 4, 6, 9, 14, 25, 50, 200])
+_FAINTEST = 0.05
+"""A direction with less than this share of the noise's variance is counted as noise."""
 _CALIBRATION_ROWS = 1000
 
 
@@ -60,7 +62,8 @@ class RowModel:
         mean = np.mean(means, axis=0)
         stacked = np.column_stack([*roots, (means - mean).T]) / np.sqrt(len(picks))
         kept = 2 * posterior.left.shape[2] + 4
-        loadings = _leading_columns(stacked, kept)
+        noise = posterior.column_noise[:, None]
+        loadings = noise * _leading_columns(stacked / noise, kept)
         rest = (np.square(stacked).sum(axis=1) - np.square(loadings).sum(axis=1)).clip(0)
         return cls(
             posterior.frame, posterior.scale, mean, loadings, posterior.column_noise**2 + rest
@@ -129,7 +132,11 @@ class RowModel:
         return np.where(np.abs(self.frame.span[:-1]) > 0, 1 / self.noise, 0)
 
     def _latent(self, cells: Observations) -> Array:
-        return np.nan_to_num(self.frame.forward(cells.values, cells.cols), copy=False)
+        frame = self.frame
+        # Past the short end of its training range a warp is so steep that one cell would rule.
+        least = np.where(frame.curvature > 0, -frame.shift / frame.stretch - 0.5, -np.inf)
+        latent = np.maximum(frame.forward(cells.values, cells.cols), least[cells.cols])
+        return np.nan_to_num(latent, copy=False)
 
     def _factors(self, cells: Observations, normals: Array | None = None) -> Array:
         """(rows, factors) posterior means, or draws."""
@@ -185,8 +192,9 @@ def _square_root(block: Array) -> Array:
 
 
 def _leading_columns(root: Array, count: int) -> Array:
-    """At most `count` columns L for which LLᵀ is nearest to root·rootᵀ."""
+    """At most `count` columns L for which LLᵀ is nearest to root·rootᵀ, the faint left out."""
     if root.shape[1] > len(root):
         root = _square_root(root.T)
     vectors, values, _ = np.linalg.svd(root, full_matrices=False)
+    count = min(count, max(1, int((values**2 > _FAINTEST).sum())))
     return np.ascontiguousarray(vectors[:, :count] * values[:count])
