@@ -19,6 +19,14 @@ def core_count(workers: int | None) -> int:
     return int(joblib.cpu_count())
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # For OpenBLAS, threadpoolctl obeys only the thread that first set a limit, until that thread
+    # lets go. The fit that restores the limit, or the next to set it, may run in another.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 class _BlasLimit:
     """Holds BLAS at one thread from the first holder's arrival until the last one has left.
 
@@ -43,14 +51,14 @@ class _BlasLimit:
             for library in self.libraries:
                 if library.filepath not in self.originals:
                     self.originals[library.filepath] = (library, library.num_threads)
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
 
     def release(self) -> None:
         with self.lock:
             self.holders -= 1
             while self.holders == 0 and self.originals:
                 library, count = self.originals.popitem()[1]
-                library.set_num_threads(count)
+                _set_threads(library, count)
 
     def after_fork(self) -> None:
         self.lock = threading.Lock()  # The thread that held it does not exist in the child.

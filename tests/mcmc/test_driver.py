@@ -1,5 +1,6 @@
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import joblib
@@ -96,6 +97,18 @@ def test_cores_go_to_the_scout_and_then_are_shared_among_the_chains():
     plan = replace(PLAN, scouting=3, threaded=True)
     run_chains(Autoregression(plan, spy=spy), Settings(workers=4, draws=5, warmup=2))
     assert seen == {("scout", 4), ("warmup", 2), ("sample", 2)}
+
+
+def test_blas_is_limited_from_any_thread_and_restored_from_any_other():
+    before = blas_threads()
+    with single_blas_thread():
+        pass
+    limit = single_blas_thread()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(limit.__enter__).result()
+        assert blas_threads() == {1}
+        limit.__exit__(None, None, None)
+        assert blas_threads() == before
 
 
 def test_blas_has_one_thread_until_the_last_of_overlapping_runs_ends():

@@ -77,7 +77,7 @@ def test_a_missing_device_is_a_clear_error(monkeypatch):
     with pytest.raises(rf.InputError, match='"cpu", "cuda" or "cuda:N"'):
         rf.fit(np.eye(3), device="tpu", **run)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(rf.InputError, match=r"needs PyTorch.*rankfill\[gpu\]"):
+    with pytest.raises(rf.InputError, match=r"needs PyTorch.*pip install torch"):
         devices.open_device("cuda")
     one_card = SimpleNamespace(__version__="2", cuda=SimpleNamespace(device_count=lambda: 1))
     monkeypatch.setitem(sys.modules, "torch", one_card)
