@@ -71,44 +71,56 @@ class FactorPosterior:
         return self._expected(draws.mean(axis=0, dtype=np.float64), draws, rows, cols)
 
     def mean_rows(self, start: int, stop: int) -> Array:
-        mean, variance = self._row_moments(start, stop, with_variance=not self.frame.is_linear)
+        if self.frame.is_linear:
+            mean, variance = self._row_means(start, stop), np.zeros(())
+        else:
+            mean, variance = self._row_moments(start, stop)
         if self.correction is not None:
             mean += self.correction.shift[start:stop]
-            variance *= self.correction.stretch[start:stop] ** 2
+            variance = variance * self.correction.stretch[start:stop] ** 2
         rows, cols = np.arange(start, stop)[:, None], np.arange(mean.shape[1])
         return self._through_frame(mean, variance, rows, cols)
 
     def latent_matrices(self) -> tuple[Array, Array]:
         """(rows, columns) means and deviations of uncorrected values, on the model's scale."""
-        mean, variance = self._row_moments(0, self.left.shape[1], with_variance=True)
+        mean, variance = self._row_moments(0, self.left.shape[1])
         noise = np.outer(*(each[:-1] ** 2 for each in self._line_noise)) * self._tail_variance
         return mean, np.sqrt(variance + noise)
 
-    def _row_moments(self, start: int, stop: int, *, with_variance: bool) -> tuple[Array, Array]:
-        """Of the signal in whole rows. The mean alone is one long matrix product."""
-        count, width = len(self.left), self.right.shape[1]
-        total, squares = np.zeros((2, stop - start, width))
-        numbers = total.size if with_variance else (stop - start + width) * self.left.shape[2]
-        batch, origin = max(1, _BATCH_NUMBERS // numbers), np.zeros((), self.left.dtype)
+    def _row_means(self, start: int, stop: int) -> Array:
+        """Of the signal in whole rows, as one long matrix product."""
+        count, size = len(self.left), self.left.shape[2]
+        loadings, offsets = self._stacked_columns
+        total = np.zeros((stop - start, len(loadings)))
+        batch = max(1, 4 * _BATCH_NUMBERS // ((stop - start) * size))
+        for first in range(0, count, batch):
+            left = self.left[first : first + batch, start:stop].transpose(1, 0, 2)
+            own = loadings[:, first * size : (first + batch) * size]
+            total += left.reshape(stop - start, -1) @ own.T
+        if self.field is not None:
+            total += self.field[:, start:stop].sum(axis=0, dtype=np.float64)
+        return np.asarray(total / count + offsets)
+
+    @cached_property
+    def _stacked_columns(self) -> tuple[Array, Array]:
+        """(columns, draws × (1 + rank)) 1 and the factors of each draw; (columns,) mean offsets."""
+        loadings = self.right.transpose(1, 0, 2).copy()
+        loadings[..., 0] = 1
+        return loadings.reshape(len(loadings), -1), self.right[..., 0].mean(0, dtype=np.float64)
+
+    def _row_moments(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The mean and the variance of the signal in whole rows."""
+        count, mean = len(self.left), self._row_means(start, stop)
+        loadings = self._stacked_columns[0].reshape(mean.shape[1], count, -1).transpose(1, 2, 0)
+        squares, batch = np.zeros_like(mean), max(1, _BATCH_NUMBERS // mean.size)
+        centre = mean.astype(self.left.dtype)
         for first in range(0, count, batch):
             picks = slice(first, first + batch)
-            left, right = self.left[picks, start:stop], self.right[picks]
-            left = np.concatenate([left, np.ones_like(left[..., :1])], axis=2)
-            right = np.concatenate(
-                [np.ones_like(right[..., :1]), right[..., 1:], right[..., :1]], 2
-            )
-            field = None if self.field is None else self.field[picks, start:stop]
-            if with_variance:
-                signal = left @ right.mT if field is None else left @ right.mT + field
-                origin = origin if first else signal[0].copy()
-                signal -= origin
-                total += signal.sum(axis=0)
-                squares += np.einsum("sij,sij->ij", signal, signal)
-            else:
-                total += np.tensordot(left, right, ((0, 2), (0, 2)))
-                total += 0 if field is None else field.sum(axis=0)
-        total /= count
-        return origin + total, (squares / count - total**2).clip(0) if with_variance else squares
+            gaps = self.left[picks, start:stop] @ loadings[picks]
+            gaps += self.right[picks, None, :, 0]
+            gaps -= centre if self.field is None else centre - self.field[picks, start:stop]
+            squares += np.einsum("sij,sij->ij", gaps, gaps)
+        return mean, squares / count
 
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         draws = self.latent(rows, cols)
