@@ -68,7 +68,8 @@ class FactorPosterior:
 
     def mean(self, rows: Array, cols: Array) -> Array:
         draws = self.latent(rows, cols)
-        return self._expected(draws.mean(axis=0, dtype=np.float64), draws, rows, cols)
+        variance = np.zeros(()) if self.frame.is_linear else draws.var(axis=0, dtype=np.float64)
+        return self._through_frame(draws.mean(axis=0, dtype=np.float64), variance, rows, cols)
 
     def mean_rows(self, start: int, stop: int) -> Array:
         if self.frame.is_linear:
@@ -229,10 +230,6 @@ class FactorPosterior:
         trials = -ndtri((1 - level) / 2) * np.geomspace(1, spreads[-1], 200)
         outside = 2 * ndtr(-trials[:, None] / spreads) @ self.tails[1]
         return float(np.interp(level - 1, -outside, trials))
-
-    def _expected(self, mean: Array, draws: Array, rows: Array, cols: Array) -> Array:
-        variance = np.zeros(()) if self.frame.is_linear else draws.var(axis=0, dtype=np.float64)
-        return self._through_frame(mean, variance, rows, cols)
 
     def _through_frame(self, mean: Array, variance: Array, rows: Array, cols: Array) -> Array:
         """The expected value, in the data's units, of a normal signal plus the cell's noise."""

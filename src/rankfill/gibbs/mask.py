@@ -5,7 +5,8 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.kernels.cells import scale_cells
 from rankfill.kernels.rows import Pattern
-from rankfill.linalg.leading import leading_directions, product
+from rankfill.linalg.leading import leading_directions
+from rankfill.linalg.sparse import SparseMatrix
 
 _MOST_DIRECTIONS = 78
 _LINES_PER_FEATURE = 8
@@ -22,8 +23,9 @@ def mask_features(by_row: Pattern, by_column: Pattern) -> tuple[Array, Array]:
     scale_cells(by_row.starts, by_row.others, scales[0], scales[1], mask)
     count = min(_MOST_DIRECTIONS, by_row.size // 2, by_column.size // 2)
     start = np.random.default_rng(0).standard_normal((by_column.size, count + 2), np.float32)
-    right = leading_directions(by_row, mask, start, rounds=3)[1]
-    left = product(by_row, mask, right)
+    matrix = SparseMatrix((by_row.size, by_column.size), by_row, mask)
+    right = leading_directions(matrix, start, rounds=3)[1]
+    left = matrix.times(right)
     rows, cols = (_with_counts(p, block) for p, block in zip(patterns, (left, right), strict=True))
     return rows, cols
 

@@ -12,7 +12,8 @@ from rankfill.gibbs.problem import Problem
 from rankfill.gibbs.state import State
 from rankfill.kernels.cells import scale_cells
 from rankfill.linalg.factors import singular_basis
-from rankfill.linalg.leading import leading_directions, product
+from rankfill.linalg.leading import leading_directions
+from rankfill.linalg.sparse import SparseMatrix
 
 FEW_LINES = 16
 """With no more rows or columns, random signs leave as large a spectrum as real factors do."""
@@ -117,14 +118,15 @@ def grow(
     np.clip(scores, -4, 4, out=scores)
     scale_cells(pattern.starts, pattern.others, evening[0], evening[1], scores)
     start = rng.standard_normal((problem.shape[1], most + 4), np.float32)
-    values, right = leading_directions(pattern, scores, start, rounds=5)
+    matrix = SparseMatrix(problem.shape, pattern, scores)
+    values, right = leading_directions(matrix, start, rounds=5)
     count, precisions = most, line_precisions(state)[1]
     loadings = right * (evening[1] / np.sqrt(precisions))[:, None]
     if state.field is not None and any(across for _, across in state.field.lags):
         # Innovations show the loadings only through the field's filter.
-        loadings = state.field.values.T @ product(pattern, scores, right)
+        loadings = state.field.values.T @ matrix.times(right)
     scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
-    edge = leading_directions(pattern, scores, start[:, :16], rounds=5)[0][0]
+    edge = leading_directions(matrix.with_values(scores), start[:, :16], rounds=5)[0][0]
     found = int((values > edge * (1 + 1.5 * effective_lines(problem).mean() ** (-2 / 3))).sum())
     excess, least = (values**2 - edge**2).clip(0), threshold_variance(problem)
     if not force:

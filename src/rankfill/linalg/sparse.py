@@ -25,15 +25,15 @@ class SparseMatrix:
     shape: tuple[int, int]
     pattern: Pattern
     values: Array
-    """(cells,) float64."""
+    """(cells,) float64; `times` also works in float32."""
 
     def with_values(self, values: Array) -> SparseMatrix:
         return SparseMatrix(self.shape, self.pattern, values)
 
     def times(self, block: Array, *, transposed: bool = False) -> Array:
         """M·block, or Mᵀ·block, for a block of k columns."""
-        wide = padded(block)
-        out = simd.aligned_zeros((self.shape[transposed], wide.shape[1]), np.float64)
+        wide = padded(block, self.values.dtype)
+        out = simd.aligned_zeros((self.shape[transposed], wide.shape[1]), wide.dtype)
         add_product(self.pattern.starts, self.pattern.others, self.values, wide, out, transposed)
         return out[:, : block.shape[1]]
 
