@@ -75,9 +75,13 @@ class OffsetDraws:
     def std(self, rows, cols, of):
         return self.sample(rows, cols, of, slice(None)).std(axis=0)
 
-    def interval(self, rows, cols, level, of):
-        draws = self.sample(rows, cols, of, slice(None))
-        return tuple(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0))
+    def expected(self, rows, cols):
+        return self.mean(rows, cols)
+
+    def quantile(self, rows, cols, shares, of):
+        return np.quantile(
+            self.sample(rows, cols, of, np.arange(np.prod(self.draw_shape))), shares, axis=0
+        )
 
     def sample(self, rows, cols, of, picks):
         signal = (self.row_offsets[..., rows] + self.column_offsets[..., cols]).reshape(

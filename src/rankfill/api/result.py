@@ -23,7 +23,6 @@ from rankfill.models.base import Inference, Model, Task, Validation
 Unseen = Literal["raise", "prior"]
 
 _CHUNK_NUMBERS = 2**22
-_DRAWS_FOR_A_MEAN = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,10 +97,9 @@ class Fit:
         matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
         if censored is not None and isinstance(estimate, Posterior):
             # Knowing that a value lies under its limit also says something about its noise.
-            picks = _spread_draws(estimate, _DRAWS_FOR_A_MEAN)
-            question = self._question(lambda r, c: estimate.sample(r, c, "value", picks).mean(0), 1)
+            question = self._question(estimate.expected, 1)
             (expected,) = self._queries.at(question, censored.rows, censored.cols)
-            matrix[censored.rows, censored.cols] = np.minimum(expected, censored.limits)
+            matrix[censored.rows, censored.cols] = expected
         return self.layout.container.wrap(matrix, completed=True)
 
     def denoised(self) -> Any:
@@ -125,7 +123,8 @@ class Fit:
     ) -> tuple[Any, Any]:
         """Lower and upper ends of central intervals, at the given cells or else at all."""
         posterior, level = self._posterior("intervals"), share("level", level, 0.9)
-        question = self._question(lambda r, c: posterior.interval(r, c, level, of), 2, of)
+        shares = np.array([1 - level, 1 + level]) / 2
+        question = self._question(lambda r, c: posterior.quantile(r, c, shares, of), 2, of)
         lower, upper = self._ask_or_all(question, rows, cols, unseen)
         return lower, upper
 

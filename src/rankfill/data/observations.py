@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.data.column_types import Declared, Grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,14 @@ class Observations:
     """Whether the positions of the rows, and of the columns, are arbitrary (text labels)."""
     column_labels: tuple[object, ...] | None = field(default=None, repr=False)
     """For messages and for options given per column; None where columns go by position."""
+    declared: Mapping[int, Declared] = field(default_factory=dict, repr=False)
+    """By position, the columns whose type does not depend on their values."""
+    groups: tuple[Grouping, ...] = field(default=(), repr=False)
+    times: tuple[Array | None, Array | None] = field(default=(None, None), repr=False)
+    """When each row, and each column, was measured, if known: (lines,) in any order.
+
+    They are datetime64 in UTC, timedelta64 or float64.
+    """
 
     @classmethod
     def from_dense(cls, matrix: Array) -> Observations:
@@ -85,8 +95,7 @@ class Observations:
 
     def select(self, keep: Array) -> Observations:
         """The same matrix with only the cells where the (cells,) mask `keep` is true."""
-        cells = (self.rows[keep], self.cols[keep], self.values[keep])
-        return Observations(self.shape, *cells, self.unordered, self.column_labels)
+        return replace(self, rows=self.rows[keep], cols=self.cols[keep], values=self.values[keep])
 
 
 @dataclass(frozen=True, eq=False)

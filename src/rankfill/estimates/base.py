@@ -34,15 +34,29 @@ class Posterior(Estimate, Protocol):
     def draw_shape(self) -> tuple[int, int]:
         """The number of chains, and of stored draws in each."""
 
+    def expected(self, rows: Array, cols: Array) -> Array:
+        """(cells,) expected values. They differ from `mean` where a cell is under a limit."""
+
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         """(cells,) standard deviations."""
 
-    def interval(self, rows: Array, cols: Array, level: float, of: Target) -> tuple[Array, Array]:
-        """(cells,) lower and upper ends of central intervals."""
+    def quantile(self, rows: Array, cols: Array, shares: Array, of: Target) -> Array:
+        """(len(shares), cells) quantiles. An interval is a pair of them."""
 
     def sample(self, rows: Array, cols: Array, of: Target, picks: Array) -> Array:
         """(len(picks), cells) joint draws; `picks` index the stored draws, chain after chain.
 
-        Noise is a fixed function of the cell and the draw (`kernels.noise`), so repeated and
-        chunked calls agree.
+        A pick past the last draw starts again from the first, with fresh noise. Noise is a fixed
+        function of the cell and the pick (`kernels.noise`), so repeated and chunked calls agree.
         """
+
+
+@runtime_checkable
+class TypedPosterior(Posterior, Protocol):
+    """The posterior of a model with column types.
+
+    A nominal cell has draws of its value and probabilities. All else about it is NaN.
+    """
+
+    def probabilities(self, rows: Array, column: int) -> Array:
+        """(len(rows), levels) for a binary, ordinal or nominal column."""

@@ -50,14 +50,16 @@ class DensePosterior:
         signal = np.where((rows < 0) | (cols < 0), self.unseen_std, self.stds[rows, cols])
         return signal if of == "signal" else np.hypot(signal, np.sqrt(np.mean(self.noises**2)))
 
-    def interval(self, rows: Array, cols: Array, level: float, of: Target) -> tuple[Array, Array]:
+    def expected(self, rows: Array, cols: Array) -> Array:
+        return self.mean(rows, cols)
+
+    def quantile(self, rows: Array, cols: Array, shares: Array, of: Target) -> Array:
         """Quantiles of the stored draws, shrunk to the normal ones while few draws lie beyond."""
-        tail, picks = (1 - level) / 2, np.arange(self.noises.size)
+        tail, picks = np.minimum(shares, 1 - shares)[:, None], np.arange(self.noises.size)
         trust = tail * len(picks) / (tail * len(picks) + _TAIL_DRAWS)
-        reach = -ndtri(tail) * self.std(rows, cols, of)
-        ends = self.mean(rows, cols) + np.array([-reach, reach])
+        ends: Array = self.mean(rows, cols) + ndtri(shares)[:, None] * self.std(rows, cols, of)
         # The k-th of n ordered draws has, on average, k / (n + 1) of the law below it.
-        places = np.clip(np.array([tail, 1 - tail]) * (len(picks) + 1) - 1, 0, len(picks) - 1)
+        places = np.clip(shares * (len(picks) + 1) - 1, 0, len(picks) - 1)
         below, above = np.floor(places).astype(int), np.ceil(places).astype(int)
         width = max(1, _CHUNK_NUMBERS // len(picks))
         for start in range(0, len(rows), width):
@@ -66,10 +68,10 @@ class DensePosterior:
             ordered.sort(axis=1)
             quantiles = ordered[:, below] + (places % 1) * (ordered[:, above] - ordered[:, below])
             ends[:, part] += trust * (quantiles.T - ends[:, part])
-        return ends[0], ends[1]
+        return ends
 
     def sample(self, rows: Array, cols: Array, of: Target, picks: Array) -> Array:
-        chain, draw = np.divmod(picks[:, None], self.draw_shape[1])
+        chain, draw = np.divmod(picks[:, None] % self.noises.size, self.draw_shape[1])
         draws: Array = self.deviations[chain, draw, rows, cols].astype(np.float64)
         draws *= self.scale
         draws += self.anchor[rows, cols]

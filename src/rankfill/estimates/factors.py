@@ -136,7 +136,19 @@ class FactorPosterior:
             std[under] = self.sample(rows[under], cols[under], of, self._every_draw).std(axis=0)
         return std
 
-    def interval(self, rows: Array, cols: Array, level: float, of: Target) -> tuple[Array, Array]:
+    def expected(self, rows: Array, cols: Array) -> Array:
+        means, (under, limits) = self.mean(rows, cols), self._limits(rows, cols)
+        if len(under):
+            draws = self.sample(rows[under], cols[under], "value", self._every_draw)
+            means[under] = np.minimum(draws.mean(axis=0), limits)
+        return means
+
+    def quantile(self, rows: Array, cols: Array, shares: Array, of: Target) -> Array:
+        return np.array(
+            [self._interval(rows, cols, abs(2 * q - 1), of)[int(q > 0.5)] for q in shares]
+        )
+
+    def _interval(self, rows: Array, cols: Array, level: float, of: Target) -> tuple[Array, Array]:
         """Half-widths of signal and noise add in squares: exact if normal, or if one dominates."""
         draws = self.latent(rows, cols)
         centre = draws.mean(axis=0, dtype=np.float64)

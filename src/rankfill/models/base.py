@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Censored, Observations
 from rankfill.estimates.base import Estimate
 from rankfill.mcmc.sampler import Diagnostics, Settings
@@ -49,6 +50,8 @@ class Inference:
     """Lines for the summary, such as {"units": "shared", "ordered": "rows"}."""
     warnings: tuple[str, ...] = ()
     """Sentences that `fit` raises as warnings and keeps for the summary and the report."""
+    types: ColumnTypes | None = None
+    """None if the model takes every column to be continuous."""
 
 
 class Model(Protocol):
