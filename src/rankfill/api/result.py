@@ -99,7 +99,7 @@ class Fit:
             # Knowing that a value lies under its limit also says something about its noise.
             question = self._question(estimate.expected, 1)
             (expected,) = self._queries.at(question, censored.rows, censored.cols)
-            matrix[censored.rows, censored.cols] = expected
+            matrix[censored.rows, censored.cols] = np.minimum(expected, censored.limits)
         return self.layout.container.wrap(matrix, completed=True)
 
     def denoised(self) -> Any:
