@@ -11,3 +11,15 @@ class FitWarning(UserWarning):
 
 class ConvergenceWarning(FitWarning):
     """A chain or a solver stopped before it had converged."""
+
+
+class Unconverged(str):
+    """A sentence among a fit's warnings that is raised as a `ConvergenceWarning`."""
+
+
+class Interrupted(str):
+    """A sentence among a fit's warnings that says that Ctrl-C ended the run."""
+
+
+class InterruptedInWarmup(Interrupted):
+    """The same, before any draw could be trusted."""

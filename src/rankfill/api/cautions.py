@@ -6,8 +6,9 @@ import numpy as np
 
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
-from rankfill.errors import ConvergenceWarning, FitWarning
+from rankfill.errors import ConvergenceWarning, FitWarning, Unconverged
 from rankfill.mcmc.diagnostics import MAX_RHAT, MIN_ESS, extremes
+from rankfill.mcmc.sampler import Diagnostics
 from rankfill.models.base import Inference, Task
 
 # Long-tailed data always has a few empty lines and stray islands, and they do no harm.
@@ -20,12 +21,7 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
     warnings, notes = list(inference.warnings), list[str]()
     diagnostics = inference.diagnostics
     if diagnostics is not None and not diagnostics.converged:
-        rhat, ess = extremes(diagnostics)
-        warnings.append(
-            f"The chains have not converged: R-hat reaches {rhat:.2f} (at most {MAX_RHAT} is "
-            f"wanted) and the effective sample size falls to {ess:.0f} (at least {MIN_ESS:.0f}). "
-            "Intervals may be too narrow. Run longer with draws= and warmup=."
-        )
+        warnings.append(_unconverged(diagnostics))
     sentences = structure_warnings(task.observations)
     if sentences:
         for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):
@@ -34,7 +30,26 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
 
 
 def category_of(sentence: str) -> type[FitWarning]:
-    return ConvergenceWarning if "converge" in sentence else FitWarning
+    return ConvergenceWarning if isinstance(sentence, Unconverged) else FitWarning
+
+
+def _unconverged(diagnostics: Diagnostics) -> Unconverged:
+    """Names the tests that failed, and no other."""
+    rhat, ess = extremes(diagnostics)
+    failed = []
+    if rhat > MAX_RHAT:
+        failed.append(f"R-hat reaches {rhat:.3f} (at most {MAX_RHAT} is wanted)")
+    if ess < MIN_ESS:
+        failed.append(
+            f"the effective sample size falls to {np.floor(ess):.0f} "
+            f"(at least {MIN_ESS:.0f} is wanted)"
+        )
+    # Each test alone may pass in enough cells, and the two together not.
+    why = " and ".join(failed) or "too many cells miss either R-hat or the effective sample size"
+    return Unconverged(
+        f"The chains have not converged: {why}. Intervals may be too narrow. Run longer with "
+        "draws= and warmup=."
+    )
 
 
 def _gravity(observations: Observations) -> list[bool]:

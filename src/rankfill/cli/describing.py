@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rankfill.api.summary import facts, model_name
 from rankfill.cli.terminal import Summary, in_command_words
+from rankfill.errors import Interrupted, InterruptedInWarmup
 from rankfill.mcmc.diagnostics import extremes
 from rankfill.phrases import listed
 
@@ -59,6 +60,7 @@ def fit_record(fit: Fit) -> dict[str, object]:
     }
 
 
-def was_interrupted(fit: Fit, stage: str = "") -> bool:
-    """Whether Ctrl-C ended the run, or ended it during `stage`."""
-    return any("was interrupted" in warning and stage in warning for warning in fit.warnings)
+def was_interrupted(fit: Fit, *, in_warmup: bool = False) -> bool:
+    """Whether Ctrl-C ended the run, or ended it during warm-up."""
+    kind = InterruptedInWarmup if in_warmup else Interrupted
+    return any(isinstance(warning, kind) for warning in fit.warnings)

@@ -90,7 +90,7 @@ def _fill_document(
     arguments = fit_arguments(modelling, running, document.layout, document.limits)
     fit = rankfill.fit(document.observations, model, **arguments)
     # A rough fill is not worth an earlier output, and no unfinished one is worth the input.
-    if was_interrupted(fit, "" if outputs.overwrite else "warm-up"):
+    if was_interrupted(fit, in_warmup=not outputs.overwrite):
         raise KeyboardInterrupt
 
     labelled = replace(fit, layout=document.layout)

@@ -61,7 +61,7 @@ def fill_pictures(
             arguments["checkpoint"] = numbered(running.checkpoint, number)
         fits.append(rankfill.fit(plane, model, **arguments))
         last = number == len(picture.rotation) - 1 and not outputs.overwrite
-        if was_interrupted(fits[-1], "warm-up" if last else ""):
+        if was_interrupted(fits[-1], in_warmup=last):
             raise KeyboardInterrupt
     count = _write(picture, fits, outputs, denoise)
 

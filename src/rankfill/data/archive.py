@@ -118,7 +118,7 @@ class Format:
             return {_TEXT_TAGS[kind]: _AS_TEXT[_TEXT_TAGS[kind]][1](value)}
         if isinstance(value, np.ndarray) and value.dtype.hasobject:
             return {"objects": [value.shape, each(value.reshape(-1).tolist())]}
-        if isinstance(value, np.str_):
+        if isinstance(value, str):
             return str(value)
         if isinstance(value, np.ndarray | np.generic):
             arrays.append(np.asarray(value))

@@ -15,6 +15,7 @@ import numpy as np
 
 from rankfill.cores import single_blas_thread
 from rankfill.data import memory
+from rankfill.errors import Interrupted, InterruptedInWarmup
 from rankfill.mcmc import diagnostics
 from rankfill.mcmc.legs import Chain, Leg, Outcome, Stage, Team, team_for
 from rankfill.mcmc.progress import Interruption, Progress
@@ -67,7 +68,7 @@ class _Driver(Generic[State]):
         self.at = self._resumed() or self._started()
 
     def run(self) -> Run[State]:
-        at, warnings = self.at, []
+        at, warnings = self.at, list[str]()
         with (
             Interruption(self.settings.interruptible) as interruption,
             Progress(self.settings.progress) as progress,
@@ -178,5 +179,7 @@ class _Driver(Generic[State]):
             self._run_leg(1)
         at.verdict = diagnostics.diagnose(at.history.watched(0), self.team.threads)
         if not warmed_up:
-            return "The run was interrupted during warm-up: the fill is rough, its intervals void."
-        return f"The run was interrupted after {at.iteration:,} draws a chain."
+            return InterruptedInWarmup(
+                "The run was interrupted during warm-up: the fill is rough, its intervals void."
+            )
+        return Interrupted(f"The run was interrupted after {at.iteration:,} draws a chain.")

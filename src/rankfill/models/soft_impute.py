@@ -16,7 +16,7 @@ from rankfill.convex.programs import Penalized
 from rankfill.convex.validation import hold_out, validation_curve
 from rankfill.data.observations import Observations
 from rankfill.data.units import shares_units
-from rankfill.errors import InputError
+from rankfill.errors import InputError, Unconverged
 from rankfill.estimates.low_rank import LowRankEstimate
 from rankfill.models import centring
 from rankfill.models.base import Inference, Task, Validation
@@ -64,7 +64,7 @@ class SoftImpute:
         if penalty is None and (curve := _validate(cells, centre, task.settings.seed)):
             penalty = float(curve.penalties[curve.rmse.argmin()])
 
-        factors, warnings = Factors.zero(cells.shape), []
+        factors, warnings = Factors.zero(cells.shape), list[str]()
         noise = float(np.sqrt(np.mean(centred.values**2)))
         if penalty is not None and not problem.is_zero:
             program = Penalized(problem.scaled(penalty))
@@ -75,8 +75,10 @@ class SoftImpute:
             noise = problem.scale * float(np.sqrt(max(misfit, 0.0) / cells.count))
             if not outcome.converged:
                 warnings.append(
-                    f"SoftImpute did not converge: its duality gap is {outcome.gap:.2g}. A larger "
-                    "penalty is easier to solve."
+                    Unconverged(
+                        f"SoftImpute did not converge: its duality gap is {outcome.gap:.2g}. "
+                        "A larger penalty is easier to solve."
+                    )
                 )
         if curve is not None:
             noise = float(curve.rmse.min())
