@@ -5,7 +5,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps, PngImagePlugin
 
 from rankfill import InputError
 from rankfill.files.images import read_picture
@@ -42,7 +42,7 @@ def test_observed_pixels_come_back_bit_for_bit(tmp_path, suffix, dtype, channels
 
     picture.write(out := tmp_path / f"out{suffix}", np.full(colours.shape, 1e9), everywhere=False)
     if alpha:
-        pixels[2, 3] = pixels[:, :, -1] = np.iinfo(dtype).max
+        pixels[2, 3] = np.iinfo(dtype).max
     back = imagecodecs.png_decode(out.read_bytes()) if suffix == ".png" else tifffile.imread(out)
     assert back.dtype == dtype
     np.testing.assert_array_equal(back, pixels.squeeze())
@@ -116,3 +116,80 @@ def test_a_cut_file_is_refused(tmp_path, name, dtype):
     path.write_bytes(path.read_bytes()[:-60])
     with pytest.raises(InputError, match="cannot be read"):
         read_picture(path)
+
+
+def mended(path, out, value=77, **options):
+    picture = read_picture(path, **options)
+    picture.check_output(out)
+    picture.write(out, np.full(picture.pixels.shape, float(value)), everywhere=False)
+    return picture
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_turned_file_is_seen_upright_and_stays_turned(tmp_path, suffix, orientation):
+    pixels, exif = noise(1, np.uint8)[:, :, 0], Image.Exif()
+    pixels[1, 3], exif[274] = 0, orientation
+    Image.fromarray(pixels).save(path := tmp_path / f"in{suffix}", exif=exif)
+    picture = mended(path, out := tmp_path / f"out{suffix}", markers=["0"])
+    tagged = Image.fromarray(pixels)
+    tagged.info["exif"] = exif.tobytes()
+    np.testing.assert_array_equal(picture.pixels[:, :, 0], ImageOps.exif_transpose(tagged))
+    np.testing.assert_array_equal(imagecodecs.imread(out), np.where(pixels, pixels, 77))
+    np.testing.assert_array_equal(
+        read_picture(out).pixels, np.where(picture.missing, 77, picture.pixels)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", ">i2", "u4", "i8", "f4", "f8"])
+@pytest.mark.parametrize(("bands", "planar"), [(1, None), (2, "contig"), (5, "separate")])
+def test_a_map_keeps_all_but_its_holes(tmp_path, dtype, bands, planar):
+    pixels = np.random.default_rng(0).integers(-(2**62), 2**62, (bands, 6, 7)).astype(dtype)
+    pixels[pixels == 99], pixels[-1, 2, 3] = 98, 99
+    pixels = np.moveaxis(pixels, 0, 2) if planar == "contig" else pixels.squeeze()
+    tags = [(42113, "s", 0, "99"), (33550, "d", 3, (30.0, 30, 0)), (34737, "s", 0, "WGS 84|")]
+    options = {"planarconfig": planar, "iccprofile": b"profile!", "description": "Höhe".encode()}
+    tifffile.imwrite(path := tmp_path / "in.tif", pixels, photometric=1, extratags=tags, **options)
+    assert mended(path, tmp_path / "out.tif").missing.sum() == 1
+    with tifffile.TiffFile(path) as before, tifffile.TiffFile(tmp_path / "out.tif") as after:
+        assert after.asarray().dtype == before.asarray().dtype
+        np.testing.assert_array_equal(after.asarray(), np.where(pixels == 99, 77, pixels))
+        for code in (42113, 33550, 34737, 34675, 270, 262):
+            assert after.pages[0].tags[code].value == before.pages[0].tags[code].value
+
+
+def test_no_fill_is_the_no_data_value_and_a_zero_band_is_no_hole(tmp_path):
+    pixels = np.uint8([[[255, 0, 0], [0, 0, 0]]])
+    tifffile.imwrite(tmp_path / "in.tif", pixels, photometric=2, extratags=[(42113, "s", 0, "0")])
+    mended(tmp_path / "in.tif", tmp_path / "out.tif", value=-3)
+    assert tifffile.imread(tmp_path / "out.tif").tolist() == [[[255, 0, 0], [1, 1, 1]]]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "I;16"])
+def test_a_png_keeps_its_profile_and_its_text(tmp_path, mode):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Author", "Ann")
+    text.add(b"gAMA", struct.pack(">I", 45455))
+    image = Image.new(mode, (4, 3), 9)
+    image.save(tmp_path / "in.png", icc_profile=b"profile!", dpi=(300, 300), pnginfo=text)
+    mended(tmp_path / "in.png", tmp_path / "out.png")
+    with Image.open(tmp_path / "in.png") as before, Image.open(tmp_path / "out.png") as after:
+        assert (after.mode, after.info) == (before.mode, before.info)
+
+
+@pytest.mark.parametrize("source", [".png", ".tif", ".jpg"])
+@pytest.mark.parametrize("target", [".png", ".tif", ".jpg"])
+def test_the_profile_goes_into_any_format(tmp_path, source, target):
+    Image.new("RGB", (4, 3), "red").save(tmp_path / f"in{source}", icc_profile=b"profile!")
+    mended(tmp_path / f"in{source}", tmp_path / f"out{target}")
+    with Image.open(tmp_path / f"out{target}") as after:
+        assert (after.size, after.info["icc_profile"]) == ((4, 3), b"profile!")
+
+
+@pytest.mark.parametrize(("mode", "compression"), [("P", "raw"), ("1", "group4"), ("RGB", "jpeg")])
+def test_tiffs_of_other_kinds_look_as_they_did(tmp_path, mode, compression):
+    image = Image.fromarray(noise(3, np.uint8)).resize((16, 16)).convert(mode)
+    image.save(tmp_path / "in.tif", compression=compression)
+    mended(tmp_path / "in.tif", tmp_path / "out.tif")
+    with Image.open(tmp_path / "in.tif") as before, Image.open(tmp_path / "out.tif") as after:
+        np.testing.assert_allclose(after.convert("RGB"), before.convert("RGB"), atol=2)

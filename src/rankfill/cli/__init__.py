@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("RANKFILL_TRACEBACK"):
             raise
         if isinstance(error, OSError):
-            terminal.complain(f"error: {error}")
+            terminal.complain(f"error: {error if error.filename else error.strerror or error}")
         else:
             where = "Set RANKFILL_TRACEBACK=1 to see where."
             terminal.complain(f"error: {type(error).__name__}: {error} ({where})")

@@ -37,7 +37,8 @@ def evaluate_file(
         from rankfill.files.images import read_picture
 
         # A colour image is judged by its brightness.
-        observations, layout = take_in(read_picture(path, source.mask).planes()[0])
+        picture = read_picture(path, source.mask, source.missing)
+        observations, layout = take_in(picture.planes()[0])
         model = picture_model(modelling)
     else:
         from rankfill.files.reading import read_document

@@ -51,10 +51,10 @@ def fill_pictures(
 ) -> tuple[Summary, int]:
     model, arguments = picture_model(modelling), fit_arguments(modelling, running)
     if path.is_dir():
-        return _Folder(path, outputs, source.mask, denoise).run(model, arguments)
+        return _Folder(path, outputs, source, denoise).run(model, arguments)
     mask = _mask_for(path, source.mask)
     check_outputs([(path, _with_ends(outputs))], [_upper_end(outputs)], [mask])
-    picture = _checked(read_picture(path, mask), outputs, needs_holes=not denoise)
+    picture = _checked(read_picture(path, mask, source.missing), outputs, needs_holes=not denoise)
     fits = []
     for number, plane in enumerate(picture.planes()):
         if number and running.checkpoint is not None:
@@ -82,8 +82,8 @@ def fill_pictures(
 class _Folder:
     """Each output is a folder, with a file for each image. One bad image costs no other."""
 
-    def __init__(self, folder: Path, outputs: Outputs, mask: Path | None, denoise: bool) -> None:
-        self.folder, self.mask, self.denoise = folder, mask, denoise
+    def __init__(self, folder: Path, outputs: Outputs, source: Source, denoise: bool) -> None:
+        self.folder, self.source, self.denoise, mask = folder, source, denoise, source.mask
         paths = [p for p in images_in(folder) if mask is None or not p.samefile(mask)]
         self.plans = {path: _inside(outputs, path) for path in paths}
         self.folders = written(replace(outputs, imputations=None))
@@ -124,7 +124,7 @@ class _Folder:
         batch: list[Job] = []
         for path, plan in self.plans.items():
             try:
-                picture = read_picture(path, _mask_for(path, self.mask))
+                picture = read_picture(path, _mask_for(path, self.source.mask), self.source.missing)
                 batch.append((_checked(picture, plan, needs_holes=False), plan))
             except InputError as error:
                 self.failed[path.name] = str(error)

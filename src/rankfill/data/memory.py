@@ -8,21 +8,35 @@ from rankfill.errors import InputError
 SMALL = 2**26
 """Bytes that any machine is taken to have, so that small jobs never pay for asking."""
 
-_CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def available() -> int:
-    """Bytes that this process can still take, within its container and its own limit."""
+    """Bytes that this process can still take, within its control groups and its own limit."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):  # No container, or one whose limit reads "max".
-        room.append(int((_CGROUP / "memory.max").read_text()) - used.rss)
+    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _cgroup_limits())]
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(limit - used.vms)
     return max(0, int(min(room)))
+
+
+def _cgroup_limits() -> list[int]:
+    """The memory limits of this process's control groups and of all their parents, v1 and v2.
+
+    SLURM and systemd set them on a parent. A container sees its own group as the root.
+    """
+    lines, limits = _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else [], []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group[1:])
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # No such group here, or a limit that reads "max".
+                limits.append(int((_CGROUPS / controllers / folder / name).read_text()))
+    return limits
 
 
 def require(nbytes: float, what: str, mend: str = "Use a smaller matrix or more memory.") -> None:

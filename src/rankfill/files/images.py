@@ -1,89 +1,122 @@
-"""Pictures: reading their pixels and holes, the planes that are modelled, and writing them back."""
+"""Pictures: reading their pixels and holes, and writing them back with all else as it was."""
 
 from __future__ import annotations
 
+import io
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, PngImagePlugin
 
 from rankfill.arrays import Array
 from rankfill.atomic import replacing
 from rankfill.errors import InputError
-from rankfill.files import limits
+from rankfill.files import limits, numbers
 from rankfill.files.formats import family
 
 OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
-"""Red, green and blue to brightness and two colour differences.
-
-The channels of a photograph share nearly all their detail, so modelled apart each would find it
-again in its own noise. The rotation is orthonormal: noise keeps its size and stays independent.
-"""
+"""Red, green and blue to brightness and two colour differences. The rotation is orthonormal."""
 
 _JPEG, _TIFF = (".jpg", ".jpeg"), (".tif", ".tiff")
-_PNG_DEPTH_BYTE = 24
-_KEPT = ("icc_profile", "dpi", "exif")
+_ORIENTATION, _NO_DATA, _JPEG_YCBCR = 274, 42113, (7, 6)
+_FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
+"""The axes that each EXIF orientation reverses. From 5 up it first swaps them."""
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"bKGD", b"hIST", b"sBIT")
+_CODEC_TAGS = (270, 282, 283, 296, 305, 320, 347, 529, 530, 531, 532)
+"""Tags that tifffile takes as arguments, and those of a palette or of JPEG compression."""
+
+
+@dataclass(eq=False)
+class _Stored:
+    """A decoded file: its (height, width, samples) in their own type, the right way up."""
+
+    samples: Array
+    alpha: int | None
+    orientation: int = 1
+    no_data: tuple[str, ...] = ()
+    portable: dict[str, Any] = field(default_factory=dict)
+    """The colour profile, resolution and EXIF, as Pillow takes them."""
+    chunks: list[Any] | None = None
+    """Those of a PNG file."""
+    tiff: dict[str, Any] | None = None
+    """The arguments with which tifffile writes the same file."""
+
+    def __post_init__(self) -> None:
+        turned = np.atleast_3d(self.samples).swapaxes(0, int(self.orientation > 4))
+        self.samples = np.flip(turned, _FLIPS.get(self.orientation, ()))
+        self.bands = [band for band in range(turned.shape[2]) if band != self.alpha]
+
+    def turned_back(self, samples: Array) -> Array:
+        flipped = np.flip(samples, _FLIPS.get(self.orientation, ()))
+        return flipped.swapaxes(0, int(self.orientation > 4))
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
     path: Path
     pixels: Array
-    """(height, width, 1 or 3) in the file's own type."""
-    holes: Array
-    """(height, width) bool."""
-    has_alpha: bool
-    metadata: dict[str, Any]
+    """(height, width, bands) in the file's own type, without alpha."""
+    missing: Array
+    """(height, width, bands) bool."""
+    stored: _Stored
+
+    @cached_property
+    def holes(self) -> Array:
+        """(height, width) the pixels that lack any band."""
+        return np.asarray(self.missing.any(axis=2))
+
+    def values(self) -> Array:
+        """(height, width, bands) float64 with NaN in the holes."""
+        return np.where(self.missing, np.nan, self.pixels.astype(np.float64))
 
     @cached_property
     def rotation(self) -> Array:
-        """(planes, channels). Grey that is stored as colour has one plane."""
-        if self.pixels.shape[2] == 1:
-            return np.ones((1, 1))
+        """(planes, bands). Grey that is stored as colour has one plane."""
+        if self.pixels.shape[2] != 3:
+            return np.eye(self.pixels.shape[2])
         seen = self.pixels[~self.holes]
         return OPPONENTS if (seen != seen[:, :1]).any() else np.full((1, 3), 1 / 3)
 
     def planes(self) -> list[Array]:
-        """The (height, width) matrices to model, with NaN in the holes."""
-        planes = self.pixels @ self.rotation.T
-        planes[self.holes] = np.nan
-        return list(np.moveaxis(planes, 2, 0))
+        return list(np.moveaxis(self.values() @ self.rotation.T, 2, 0))
 
     def channels(self, planes: Sequence[Array]) -> Array:
-        """(height, width, channels) floats from estimates of the planes."""
-        back = OPPONENTS if len(planes) == 3 else np.ones((1, self.pixels.shape[2]))
-        return np.asarray(np.stack(planes, axis=2) @ back)
+        return np.asarray(np.stack(planes, axis=2) @ np.linalg.pinv(self.rotation).T)
 
     def spread(self, planes: Sequence[Array]) -> Array:
-        """As `channels` for the planes' errors, which are independent and so add in squares."""
-        weights = OPPONENTS**2 if len(planes) == 3 else np.ones((1, self.pixels.shape[2]))
-        return np.asarray(np.sqrt(np.stack(planes, axis=2) ** 2 @ weights))
+        squares = np.stack(planes, axis=2) ** 2 @ np.linalg.pinv(self.rotation).T ** 2
+        return np.asarray(np.sqrt(squares))
 
     def write(self, path: Path, channels: Array, everywhere: bool) -> None:
-        """With `channels` in the holes, or `everywhere`. The result is opaque."""
-        pixels = self.pixels
+        """With (height, width, bands) `channels` in the holes, now opaque, or `everywhere`."""
+        stored, pixels, opaque = self.stored, self.pixels.copy(), 1
+        replaced = (self.missing | everywhere) & ~np.isnan(channels)
+        new = channels[replaced]
         if pixels.dtype.kind != "f":
-            span = np.iinfo(pixels.dtype)
-            channels = np.clip(np.rint(channels), span.min, span.max)
-        replaced = (self.holes | everywhere)[:, :, None] & ~np.isnan(channels)
-        pixels = np.where(replaced, channels, pixels).astype(pixels.dtype)
-        if self.has_alpha and path.suffix.lower() not in _JPEG:
-            opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-            pixels = np.dstack([pixels, np.full(self.holes.shape, opaque, pixels.dtype)])
+            least, opaque = np.iinfo(pixels.dtype).min, np.iinfo(pixels.dtype).max
+            new = np.clip(np.rint(new), least, opaque)
+            marked = numbers.are_markers(new, stored.no_data)  # Such a fill would read as a hole.
+            new[marked] += np.where(new[marked] == opaque, -1, 1)
+        pixels[replaced] = new
+        samples = stored.samples.copy()
+        samples[:, :, stored.bands] = pixels
+        if stored.alpha is not None:
+            samples[self.holes, stored.alpha] = opaque
         with replacing(path) as draft:
-            _encode(draft, pixels, self.metadata)
+            _encode(draft, pixels if is_lossy(path) else samples, stored)
 
     def check_output(self, path: Path) -> None:
         if family(path) != "image":
             raise InputError(f"{path.name} is not an image. Name a .png, .tif or .jpg file.")
-        if self.pixels.dtype not in (np.uint8, np.uint16) and path.suffix.lower() not in _TIFF:
-            raise InputError(f"Only TIFF can hold {self.pixels.dtype} pixels. Name a .tif file.")
+        dtype, bands, tiff = self.pixels.dtype, self.pixels.shape[2], self.stored.tiff
+        plain = tiff is None or (bands, tiff["photometric"]) in ((1, 1), (3, 2))  # Grey or RGB.
+        if not (plain and dtype in (np.uint8, np.uint16)) and path.suffix.lower() not in _TIFF:
+            raise InputError(f"Only TIFF can hold these {dtype} bands. Name a .tif file.")
 
 
 def is_lossy(path: Path) -> bool:
@@ -97,134 +130,151 @@ def images_in(folder: Path) -> list[Path]:
     return paths
 
 
-def read_picture(path: Path, mask: Path | None = None) -> Picture:
-    """Holes are the wholly transparent pixels, NaN, and those that are white in `mask`."""
-    pixels, alpha, metadata = _decode(path)
-    holes = np.asarray(~np.isfinite(pixels).all(axis=2))
-    if alpha is not None:
-        holes |= alpha == 0
+def read_picture(path: Path, mask: Path | None = None, markers: Sequence[str] = ()) -> Picture:
+    """Holes are NaN, `markers`, the no-data value, and pixels transparent or white in `mask`."""
+    stored = _decode(path)
+    pixels = stored.samples[:, :, stored.bands]
+    marked = numbers.are_markers(pixels, [*markers, *stored.no_data])
+    if len(stored.bands) == 3 and pixels.dtype.kind != "f":  # Pure red is no hole, though 0 is.
+        marked &= marked.all(axis=2, keepdims=True)
+    missing = marked | ~np.isfinite(pixels)
+    if stored.alpha is not None:
+        missing |= stored.samples[:, :, [stored.alpha]] == 0
     if mask is not None:
         marked = _read_mask(mask)
-        if marked.shape != holes.shape:
-            sizes = [f"{width} × {height}" for height, width in (marked.shape, holes.shape)]
+        if marked.shape != pixels.shape[:2]:
+            sizes = [f"{shape[1]} × {shape[0]}" for shape in (marked.shape, pixels.shape)]
             raise InputError(
                 f"The mask {mask.name} has {sizes[0]} pixels and {path.name} has {sizes[1]}. Give "
                 "a mask of the image's size."
             )
-        holes |= marked
-    if holes.all():
+        missing |= marked[:, :, None]
+    if missing.all():
         raise InputError(
             f"Every pixel of {path.name} is a hole: transparent, or white in the mask. Leave some."
         )
-    return Picture(path, pixels, holes, alpha is not None, metadata)
+    return Picture(path, pixels, missing, stored)
 
 
 def _read_mask(path: Path) -> Array:
     """Pixels nearer white than black; or the strokes, if they are painted on a clear layer."""
-    pixels, alpha, _ = _decode(path)
-    shade = pixels.max(axis=2) if alpha is None or alpha.min() == alpha.max() else alpha
-    return np.asarray(shade > shade.max() / 2)
+    stored = _decode(path)
+    shade = stored.samples[:, :, stored.bands].max(axis=2)
+    if stored.alpha is not None and np.ptp(stored.samples[:, :, stored.alpha]):
+        shade = stored.samples[:, :, stored.alpha]
+    white_is_zero = stored.tiff is not None and stored.tiff["photometric"] == 0
+    return np.asarray((shade > shade.max() / 2) != white_is_zero)
 
 
-@contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def _decode(path: Path) -> _Stored:
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's, on size: our limit is lower.
-            yield
+            return _from_tiff(path) if path.suffix.lower() in _TIFF else _from_png_or_jpeg(path)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(
-            f"{path.name} is far over the limit of {limits.PIXELS:,} pixels."
-        ) from error
+        raise InputError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels.") from error
     except Exception as error:  # Each codec has its own errors for a damaged file.
         raise InputError(f"{path} cannot be read as PNG, JPEG or TIFF: {error}") from error
 
 
-def _decode(path: Path) -> tuple[Array, Array | None, dict[str, Any]]:
-    """(height, width, 1 or 3) pixels the right way up, their alpha if any, and what to keep."""
-    with _decoding(path):
-        deep = _deep_tiff(path) if path.suffix.lower() in _TIFF else None
-        pixels, metadata = deep or _by_pillow(path)
-    pixels = np.atleast_3d(pixels)
-    if pixels.shape[2] in (2, 4):
-        return pixels[:, :, :-1], pixels[:, :, -1], metadata
-    return pixels, None, metadata
+def _check_size(path: Path, pixels: int, bands: int, frames: int) -> None:
+    limits.check(path, pixels, limits.PIXELS, "pixels", 30 * bands)
+    if frames > 1:
+        raise InputError(f"{path.name} holds {frames} images. Give a folder with a file for each.")
 
 
-def _by_pillow(path: Path) -> tuple[Array, dict[str, Any]]:
-    with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as file:
-        limits.check(path, file.width * file.height, limits.PIXELS, "pixels", 100)
-        if file.format != "MPO":  # A camera's JPEG with a preview inside.
-            _check_single(path, getattr(file, "n_frames", 1))
-        if file.format == "PNG" and (raw := path.read_bytes())[_PNG_DEPTH_BYTE] == 16:
-            import imagecodecs  # Pillow would drop the low byte of 16-bit colour.
+def _from_png_or_jpeg(path: Path) -> _Stored:
+    import imagecodecs  # Pillow would drop the low byte of 16-bit colour.
 
-            return imagecodecs.png_decode(raw), {}
-        image = ImageOps.exif_transpose(file)
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    metadata = {name: image.info[name] for name in _KEPT if image.info.get(name)}
-    if image.mode in ("CMYK", "LAB"):
-        metadata.pop("icc_profile", None)
-    if image.mode not in ("I", "F") and not image.mode.startswith("I;"):
-        image = image.convert(mode + "A" * image.has_transparency_data)
-    return np.asarray(image), metadata
+    with Image.open(path, formats=["PNG", "JPEG"]) as image:
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # MPO: a preview.
+        _check_size(path, image.width * image.height, 3, frames)
+        exif, chunks = image.getexif(), None
+        orientation = int(exif.pop(_ORIENTATION, 1))
+        portable = {"exif": exif, **{name: image.info.get(name) for name in ("icc_profile", "dpi")}}
+        if image.mode == "CMYK":
+            del portable["icc_profile"]
+        if image.format == "PNG":
+            samples, chunks = imagecodecs.png_decode(raw := path.read_bytes()), _chunks(raw)
+        else:
+            samples = np.asarray(image.convert("L" if image.mode == "L" else "RGB"))
+    alpha = {2: 1, 4: 3}.get(np.atleast_3d(samples).shape[2])
+    return _Stored(samples, alpha, orientation, (), portable, chunks)
 
 
-def _deep_tiff(path: Path) -> tuple[Array, dict[str, Any]] | None:
-    """A TIFF of more than 8 bits a sample, which Pillow would narrow or refuse."""
-    import tifffile
+def _chunks(png: bytes) -> list[tuple[bytes, bytes]]:
+    """The type and content of each chunk that does not depend on how the pixels are stored."""
+    file, found = io.BytesIO(png[8:]), list[tuple[bytes, bytes]]()
+    while (head := file.read(8))[4:] not in (b"", b"IEND"):
+        found.append((head[4:], file.read(int.from_bytes(head[:4]) + 4)[:-4]))
+    return [chunk for chunk in found if chunk[0] not in _PIXEL_CHUNKS]
 
-    with tifffile.TiffFile(path) as file:
-        page = file.pages.first
-        if page.bitspersample <= 8:
-            return None
-        limits.check(path, page.imagelength * page.imagewidth, limits.PIXELS, "pixels", 100)
-        _check_single(path, sum(not other.aspage().is_reduced for other in file.pages))
-        samples = {tifffile.PHOTOMETRIC.MINISBLACK: (1, 2), tifffile.PHOTOMETRIC.RGB: (3, 4)}
-        if page.samplesperpixel not in samples.get(page.photometric, ()) or page.imagedepth > 1:
-            raise InputError(f"{path.name} is neither grey (black at zero) nor RGB. Convert it.")
-        pixels = page.asarray()
-        metadata = {
+
+def _from_tiff(path: Path) -> _Stored:
+    from tifffile import PHOTOMETRIC, TIFF, TiffFile
+
+    with TiffFile(path) as file:
+        page, count = file.pages.first, file.pages.first.samplesperpixel
+        frames = page.imagedepth * sum(not other.aspage().is_reduced for other in file.pages)
+        _check_size(path, page.imagelength * page.imagewidth, count, frames)
+        samples, photometric, extra = page.asarray(), page.photometric, page.extrasamples
+        samples = np.moveaxis(samples, 0, 2) if page.axes.startswith("S") else samples
+        if photometric == PHOTOMETRIC.PALETTE:
+            samples = (page.colormap.T >> 8).astype(np.uint8)[samples.astype(np.intp)]
+        if photometric == PHOTOMETRIC.PALETTE or (page.compression, photometric) == _JPEG_YCBCR:
+            photometric = PHOTOMETRIC.RGB
+        skipped = {*TIFF.TAG_FILTERED, *_CODEC_TAGS}
+        tiff = {
+            "photometric": photometric,
+            "planarconfig": page.planarconfig if count > 1 else None,
+            "extrasamples": extra or None,
+            "compression": None if page.compression == 1 else "zlib",
+            "byteorder": file.byteorder,
+            "description": page.description.encode() or None,
+            "software": page.software.encode() or False,
             "resolution": page.resolution,
             "resolutionunit": page.resolutionunit,
-            "icc_profile": page.iccprofile,
-            "orientation": page.tags.valueof("Orientation", 1),
+            "extratags": [tag.astuple() for tag in page.tags if tag.code not in skipped],
         }
-        return (np.moveaxis(pixels, 0, 2) if page.axes.startswith("S") else pixels), metadata
-
-
-def _check_single(path: Path, frames: int) -> None:
-    if frames > 1:
-        raise InputError(
-            f"{path.name} holds {frames} images. Put each in its own file, in a folder."
+        alphas = (count - len(extra) + at for at, kind in enumerate(extra) if kind in (1, 2))
+        return _Stored(
+            samples * np.uint8(255) if samples.dtype == bool else samples,
+            next(alphas, None),
+            int(page.tags.valueof(_ORIENTATION, 1)),
+            tuple(page.tags.valueof(_NO_DATA, "").split()),
+            {"icc_profile": page.iccprofile},
+            tiff=tiff,
         )
 
 
-def _encode(path: Path, pixels: Array, metadata: dict[str, Any]) -> None:
-    suffix, channels = path.suffix.lower(), pixels.shape[2]
-    pixels = np.ascontiguousarray(pixels[:, :, 0] if channels == 1 else pixels)
-    if pixels.dtype == np.uint16 and suffix in _JPEG:
-        pixels = np.rint(pixels / 257).astype(np.uint8)
-    if pixels.dtype == np.uint8:
-        kept = {name: metadata[name] for name in _KEPT if metadata.get(name)}
-        finest: dict[str, Any] = {"quality": 98, "subsampling": 0} if suffix in _JPEG else {}
-        Image.fromarray(pixels).save(path, **kept, **finest)
-    elif suffix in _TIFF:
-        import tifffile
+def _encode(path: Path, samples: Array, stored: _Stored) -> None:
+    """A file of the format that was read keeps its orientation, and another is upright."""
+    from imagecodecs import png_encode
+    from tifffile import imwrite
 
-        tifffile.imwrite(
-            path,
-            pixels,
-            photometric="rgb" if channels > 2 else "minisblack",
-            extrasamples=["unassalpha"] if channels in (2, 4) else None,
-            resolution=metadata.get("resolution"),
-            resolutionunit=metadata.get("resolutionunit"),
-            iccprofile=metadata.get("icc_profile"),
-            extratags=[("Orientation", "H", 1, int(metadata.get("orientation", 1)), True)],
-            metadata=None,
-        )
+    portable = {name: value for name, value in stored.portable.items() if value}
+    if is_lossy(path):
+        narrow = np.rint(samples / 257).astype(np.uint8) if samples.itemsize > 1 else samples
+        image = Image.fromarray(narrow if narrow.shape[2] > 1 else narrow[:, :, 0])
+        image.save(path, quality=98, subsampling=0, **portable)
+    elif path.suffix.lower() in _TIFF:
+        options = stored.tiff or {
+            "photometric": "rgb" if samples.shape[2] > 2 else "minisblack",
+            "extrasamples": stored.alpha and ["unassalpha"],
+            "iccprofile": portable.get("icc_profile"),
+            "resolution": portable.get("dpi"),
+        }
+        samples = stored.turned_back(samples) if stored.tiff else samples
+        samples = np.moveaxis(samples, 2, 0) if options.get("planarconfig") == 2 else samples
+        grey = stored.samples.shape[2] == 1
+        imwrite(path, samples[:, :, 0] if grey else samples, metadata=None, **options)
     else:
-        import imagecodecs
-
-        path.write_bytes(imagecodecs.png_encode(pixels))
+        Image.new("L", (1, 1)).save(model := io.BytesIO(), "PNG", **portable)
+        own = stored.chunks is not None
+        png = png_encode(np.ascontiguousarray(stored.turned_back(samples) if own else samples))
+        with path.open("wb") as file:
+            file.write(png[:33])  # The signature and the header.
+            for kind, content in (stored.chunks or []) if own else _chunks(model.getvalue()):
+                PngImagePlugin.putchunk(file, kind, content)
+            file.write(png[33:])

@@ -111,12 +111,17 @@ def _dressed(text: pl.Series) -> tuple[Array, Array]:
     return np.where(readable, values, np.nan), np.where(readable, flagged, TEXT)
 
 
+def are_markers(values: Array, markers: Sequence[str]) -> Array:
+    """Which `values` equal a marker that is a number, so that -999 also finds -999.0."""
+    found = np.zeros_like(values, bool)
+    for number in parse(pl.Series(markers, dtype=pl.String))[0].tolist():
+        # The ends of a float type's range are typed to six digits, as in -3.40282e38.
+        found |= np.abs(values / number - 1) < 1e-5 if abs(number) > 1e30 else values == number
+    return found
+
+
 def blank_out(values: Array, markers: Sequence[str]) -> Array:
-    """`values` with NaN for every marker that is a number, so that -999 also finds -999.0."""
-    numbers = parse(pl.Series(markers))[0] if markers else np.empty(0)
-    for number in numbers[~np.isnan(numbers)]:
-        values = np.where(values == float(number), np.nan, values)
-    return values
+    return np.where(are_markers(values, markers), np.nan, values) if markers else values
 
 
 def useful_decimals(matrix: Array) -> Array:
