@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rankfill.data.column_types import ColumnType, ColumnTypes
 from rankfill.errors import InputError
+from rankfill.kernels.noise import cell_uniforms
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
 from rankfill.mcmc.sampler import Plan
@@ -60,6 +62,7 @@ class OffsetDraws:
     row_offsets: np.ndarray
     column_offsets: np.ndarray
     noise: float
+    censored: object = None
 
     @property
     def draw_shape(self):
@@ -76,7 +79,10 @@ class OffsetDraws:
         return self.sample(rows, cols, of, slice(None)).std(axis=0)
 
     def expected(self, rows, cols):
-        return self.mean(rows, cols)
+        limits = np.full((self.row_offsets.shape[2], self.column_offsets.shape[2]), np.inf)
+        if self.censored is not None:
+            limits[self.censored.rows, self.censored.cols] = self.censored.limits
+        return np.minimum(self.mean(rows, cols), limits[rows, cols])
 
     def quantile(self, rows, cols, shares, of):
         return np.quantile(
@@ -146,7 +152,7 @@ class Offsets:
         watched = watched_cells(cells, task.settings.seed)
         sampler = OffsetSampler(cells, noise, watched, self.pause, self.spy)
         run = run_chains(sampler, task.settings)
-        estimate = OffsetDraws(run.draws["rows"], run.draws["columns"], noise)
+        estimate = OffsetDraws(run.draws["rows"], run.draws["columns"], noise, task.censored)
         return Inference(
             estimate,
             rank=0,
@@ -157,6 +163,67 @@ class Offsets:
             findings={"units": self.units},
             warnings=run.warnings,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalDraws:
+    """Every cell follows the observed values of its column."""
+
+    columns: tuple
+    types: ColumnTypes
+    draw_shape = (2, 10)
+
+    def _each(self, cols, statistic):
+        answers = np.array([statistic(values) for values in self.columns])
+        answers[[self.types[at].kind == "nominal" for at in range(len(self.columns))]] = np.nan
+        return answers[cols].T
+
+    def mean(self, rows, cols):
+        return self._each(cols, np.mean)
+
+    expected = mean
+
+    def mean_rows(self, start, stop):
+        return np.tile(self.mean(None, np.arange(len(self.columns))), (stop - start, 1))
+
+    def std(self, rows, cols, of):
+        return self._each(cols, np.std)
+
+    def quantile(self, rows, cols, shares, of):
+        return self._each(cols, lambda values: np.quantile(values, shares, method="inverted_cdf"))
+
+    def sample(self, rows, cols, of, picks):
+        draws = cell_uniforms(0, rows, cols, picks)
+        for at, values in enumerate(self.columns):
+            draws[:, cols == at] = values[(draws[:, cols == at] * len(values)).astype(int)]
+        return draws
+
+    def probabilities(self, rows, column):
+        shares = np.mean(self.columns[column][:, None] == self.types[column].levels, axis=0)
+        return np.tile(shares, (len(rows), 1))
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """A model with column types, in which no column informs another."""
+
+    types: dict | None = None
+
+    def infer(self, task):
+        cells, found = task.observations, []
+        columns = tuple(cells.values[cells.cols == at] for at in range(cells.shape[1]))
+        for at, values in enumerate(columns):
+            declared, levels = cells.declared.get(at), tuple(np.unique(values).tolist())
+            kind = declared.kind if declared else "binary" if len(levels) == 2 else "continuous"
+            if declared and declared.labels:
+                found.append(ColumnType(kind, tuple(np.arange(1.0 * declared.labels)), True))
+            elif kind in ("binary", "ordinal", "nominal"):
+                found.append(ColumnType(kind, levels, bounds=(levels[0], levels[-1])))
+            else:
+                found.append(ColumnType(kind, bounds=(0 if levels[0] >= 0 else -np.inf, np.inf)))
+        types = ColumnTypes(tuple(found), np.arange(len(found)))
+        noise = np.array([values.std() for values in columns])
+        return Inference(MarginalDraws(columns, types), 0, noise, np.empty(0), types=types)
 
 
 @dataclass(frozen=True)

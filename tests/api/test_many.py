@@ -83,7 +83,7 @@ class Batched(Offsets):
 
 
 def test_a_device_gets_the_whole_stack_at_once():
-    fits = rf.fit_many([[1.0], STACK[0], STACK[1]], Batched(), device="cuda")
+    fits = rf.fit_many([[[np.nan]], STACK[0], STACK[1]], Batched(), device="cuda")
     assert [bool(fit) for fit in fits] == [False, True, False]
     assert str(fits[2]).endswith("batched")
     assert all(rf.fit_many(STACK[:2], Batched()))

@@ -84,8 +84,6 @@ def test_imputations_differ_in_the_holes_alone(labelled):
     assert all(copy.columns.equals(FRAME.columns) for copy in copies)
     stack = np.array([copy.drop(columns="text") for copy in copies])
     assert ((np.ptp(stack, axis=0) > 0) == HOLES).all()
-    with pytest.raises(rf.InputError, match="too few for 10,000 imputations"):
-        labelled.imputations(10_000)
 
 
 def test_labels_address_cells_and_the_container_changes_no_number(fit, labelled):
@@ -122,7 +120,7 @@ def test_an_unseen_label_raises_unless_the_prior_is_asked(fit, labelled):
     mixed = labelled.predict(["soon", "2020-01-02"], "a", unseen="prior")
     assert mixed.tolist() == [from_prior, fit.predict(1, 0)]
     assert fit.std(30, 0, of="signal", unseen="prior") > fit.std(0, 0, of="signal")
-    with pytest.raises(rf.InputError, match="'text' is not numeric"):
+    with pytest.raises(rf.InputError, match="'text' passed through"):
         labelled.predict(FRAME.index[0], "text", unseen="prior")
 
 

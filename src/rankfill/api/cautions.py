@@ -10,6 +10,7 @@ from rankfill.errors import ConvergenceWarning, FitWarning, Unconverged
 from rankfill.mcmc.diagnostics import MAX_RHAT, MIN_ESS, extremes
 from rankfill.mcmc.sampler import Diagnostics
 from rankfill.models.base import Inference, Task
+from rankfill.phrases import counted
 
 # Long-tailed data always has a few empty lines and stray islands, and they do no harm.
 _STRANDED_CELLS = 0.01
@@ -22,6 +23,12 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
     diagnostics = inference.diagnostics
     if diagnostics is not None and not diagnostics.converged:
         warnings.append(_unconverged(diagnostics))
+    for group in task.observations.groups:
+        if holes := np.count_nonzero(group.codes < 0):
+            warnings.append(
+                f"The group column {group.name!r} has {counted(int(holes), 'hole')}. A group is "
+                "never filled, and those rows were fitted without one."
+            )
     sentences = structure_warnings(task.observations)
     if sentences:
         for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):

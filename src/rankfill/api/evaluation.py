@@ -83,6 +83,8 @@ def evaluate(
     model: Model | None = None,
     noise: Any = None,
     below: Any = None,
+    missing: Any = None,
+    absent: Literal["hole", "zero"] | None = None,
     draws: int | None = None,
     warmup: int | None = None,
     chains: int | None = None,
@@ -109,7 +111,7 @@ def evaluate(
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
     fraction, level = share("fraction", fraction, 0.1), share("level", level, 0.9)
     run_length = None if run_length is None else whole_number("run_length", run_length, 1)
-    task, layout = prepare(data, noise, below, device, settings)
+    task, layout = prepare(data, model, noise, below, missing, absent, device, settings)
     if not isinstance(holdout, str):
         holdout = holdouts.given_mask(holdout, data, task.observations, layout)
     result = evaluate_task(task, model, holdout, fraction, run_length, level)

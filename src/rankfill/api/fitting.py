@@ -16,7 +16,7 @@ from rankfill.api.result import Fit
 from rankfill.cores import single_blas_thread
 from rankfill.data.intake import take_in
 from rankfill.data.layout import Layout
-from rankfill.data.options import censored_cells, known_noise
+from rankfill.data.options import censored_cells, known_noise, named_columns
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.base import Inference, Model, Task
 
@@ -27,6 +27,8 @@ def fit(
     *,
     noise: Any = None,
     below: Any = None,
+    missing: Any = None,
+    absent: Literal["hole", "zero"] | None = None,
     draws: int | None = None,
     warmup: int | None = None,
     chains: int | None = None,
@@ -42,8 +44,8 @@ def fit(
     Parameters
     ----------
     data
-        A 2-D array with NaN for missing, a masked array, a pandas or polars frame, a SciPy sparse
-        array (stored entries are observed, zeros too) or `Cells`. It is never changed.
+        An array with NaN for missing, a masked array, a pandas or polars frame or Series, a SciPy
+        sparse array (stored entries are observed, zeros too) or `Cells`. It is never changed.
     model
         `Adaptive()` if left out.
     noise
@@ -52,6 +54,13 @@ def fit(
     below
         Says that holes are values under a detection limit: one limit, one for each column, or a
         matrix with one for each cell. None or NaN marks a column or cell that has none.
+    missing
+        Numbers or texts that mark a hole, such as `[-999]`, or a mapping from columns to such.
+        A value that is repeated far outside its column stops the fit, unless it is named here or
+        `()` says that every value is data.
+    absent
+        What an absent entry of sparse input is. Left out it is a "hole", but data whose stored
+        values are all the same is refused.
     draws, warmup
         Iterations for each chain. Left out, the run goes on until it has converged.
     chains
@@ -68,12 +77,21 @@ def fit(
         A file that the run keeps up to date. The same call resumes from it.
     progress
         Whether to draw a bar on stderr; by default only on a terminal.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fit = rf.fit(frame, missing=[-999])
+    >>> filled = fit.completed()
     """
     model, device = checked_model(model), checked_device(device)
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
     if checkpoint is not None:
         settings = replace(settings, checkpoint=checked_path("checkpoint", checkpoint))
-    task, layout = prepare(data, noise, below, device, settings)
+    task, layout = prepare(data, model, noise, below, missing, absent, device, settings)
     del data  # A caller who passed a temporary gets its memory back for the run.
     result = assemble(task, layout, model, infer(model, task))
     for sentence in result.warnings:
@@ -82,10 +100,25 @@ def fit(
 
 
 def prepare(
-    data: Any, noise: Any, below: Any, device: str, settings: Settings
+    data: Any,
+    model: Model,
+    noise: Any,
+    below: Any,
+    missing: Any,
+    absent: str | None,
+    device: str,
+    settings: Settings,
 ) -> tuple[Task, Layout]:
     """One matrix, validated with the options that depend on it."""
-    observations, layout = take_in(data)
+    observations, layout = take_in(
+        data,
+        (model.types or {}) if hasattr(model, "types") else None,
+        missing=missing,
+        absent=absent,
+        quantities=named_columns(noise, below, getattr(model, "bounds", None)),
+        keep_empty=getattr(model, "units", None) == "shared",
+        series=True,
+    )
     censored = censored_cells(below, observations, layout)
     return Task(observations, known_noise(noise, layout), censored, device, settings), layout
 
@@ -110,7 +143,10 @@ def _fingerprint(model: Model, task: Task) -> str:
     digest = hashlib.sha256(repr((model, task.device, cells.shape, cells.unordered)).encode())
     limits = () if censored is None else (censored.rows, censored.cols, censored.limits)
     noise = () if task.noise is None else (np.asarray(task.noise),)
-    for array in (cells.rows, cells.cols, cells.values, *limits, *noise):
+    times = [axis.astype(np.float64) for axis in cells.times if axis is not None]
+    groups = [group.codes for group in cells.groups]
+    digest.update(repr(sorted(cells.declared.items())).encode())
+    for array in (cells.rows, cells.cols, cells.values, *limits, *noise, *times, *groups):
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

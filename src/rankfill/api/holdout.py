@@ -54,6 +54,8 @@ def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Arr
     flags = mask.tocoo() if sparse else np.asarray(mask)
     if not np.isin(flags.data if sparse else flags, (0, 1)).all():
         raise InputError('holdout must be "cells", "runs" or a mask of True for cells to hide.')
+    if flags.ndim == 1 == cells.shape[1] and not isinstance(data, Cells):
+        flags = flags[:, None]
     if isinstance(data, Cells) and flags.shape == np.shape(data.values):
         picked = flags.astype(bool)
         rows = layout.rows.positions(np.asarray(data.rows)[picked])
@@ -68,7 +70,9 @@ def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Arr
             "flag for each cell."
         )
     else:
-        rows, cols = (flags if sparse else modelled_columns(flags, "holdout", layout)).nonzero()
+        rows, cols = (
+            flags if sparse else modelled_columns(flags, "holdout", layout, False)
+        ).nonzero()
     found = cells.locate(rows, cols)
     hidden = np.zeros(cells.count, bool)
     hidden[found[found >= 0]] = True

@@ -17,8 +17,10 @@ from rankfill.api.fitting import assemble, infer, prepare
 from rankfill.api.options import checked_device, checked_model, checked_path, checked_settings
 from rankfill.api.result import Fit
 from rankfill.cores import core_count
+from rankfill.data.absent import check_absent
 from rankfill.data.cells import Cells
 from rankfill.data.layout import Layout
+from rankfill.data.markers import Markers
 from rankfill.data.options import known_noise
 from rankfill.errors import FitWarning, InputError
 from rankfill.mcmc.legs import chosen_backend, spreader
@@ -51,6 +53,8 @@ def fit_many(
     *,
     noise: Any = None,
     below: Any = None,
+    missing: Any = None,
+    absent: Literal["hole", "zero"] | None = None,
     draws: int | None = None,
     warmup: int | None = None,
     chains: int | None = None,
@@ -71,6 +75,8 @@ def fit_many(
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
     if np.isscalar(noise):
         known_noise(noise, Layout.by_position((1, 1)))
+    missing = Markers.of(missing)
+    check_absent(absent, sparse=True)
     folder = None if checkpoint is None else _folder(checked_path("checkpoint", checkpoint))
     batched = device != "cpu" and hasattr(model, "infer_stack")
     each = settings if batched else replace(settings, progress=False, interruptible=False)
@@ -81,7 +87,9 @@ def fit_many(
     for position, matrix in enumerate(_as_stack(matrices)):
         own = replace(each, checkpoint=folder and folder / f"{position}.checkpoint")
         try:
-            tasks[position], layouts[position] = prepare(matrix, noise, below, device, own)
+            tasks[position], layouts[position] = prepare(
+                matrix, model, noise, below, missing, absent, device, own
+            )
             results.append(Failure(position, KeyboardInterrupt("Ctrl-C came before its end.")))
         except Exception as error:
             results.append(Failure(position, error))

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rankfill.api.columns import modelled_kinds
 from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnType, ColumnTypes
 from rankfill.data.layout import Layout
 from rankfill.mcmc.diagnostics import extremes
 from rankfill.models.base import Inference, Model, Task
-from rankfill.phrases import listed
+from rankfill.phrases import counted, listed
 
 _WIDTH = 100
-_MOST_NAMES = 8
+_MOST_NAMES = 40
 
 
 def summarise(
@@ -53,8 +55,7 @@ def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, s
     ]
     if task.censored is not None:
         lines.append(("censored", f"{len(task.censored.rows):,} holes lie below a limit"))
-    if layout.carried:
-        lines.append(("not modelled", listed(layout.carried, _MOST_NAMES)))
+    lines += _types(task, layout, inference.types)
     lines.append(("rank", str(inference.rank)))
     lines.append(("noise", _noise(inference.noise) + ("" if task.noise is None else " (given)")))
     if inference.penalty is not None:
@@ -63,6 +64,45 @@ def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, s
     if inference.diagnostics is not None:
         lines.append(("sampling", _sampling(inference)))
     return lines
+
+
+def _types(task: Task, layout: Layout, types: ColumnTypes | None) -> list[tuple[str, str]]:
+    """A line for each type, with its columns and their bounds or levels."""
+    cells, named = task.observations, dict[str, list[str]]()
+    if types is not None or cells.declared:
+        kinds = modelled_kinds(cells, types)
+        shared = types is not None and len(types.distinct) == 1 < len(kinds) and not cells.declared
+        for at, kind in enumerate(kinds[:1] if shared else kinds):
+            names = named.setdefault(kind, [])
+            if len(names) >= _MOST_NAMES:
+                names.append("")  # Only counted.
+                continue
+            label = at if layout.columns.labels is None else layout.columns.labels[at]
+            scale = "" if types is None else _scale(types[at])
+            names.append(f"{'all columns' if shared else label}{f' ({scale})' if scale else ''}")
+    for role in layout.roles.values():
+        if not role.is_modelled:
+            why = role.reason if role.labels is None else counted(len(role.labels), "label")
+            heading = "not modelled" if role.kind == "ignore" else role.kind
+            named.setdefault(heading, []).append(f"{role.label}{f' ({why})' if why else ''}")
+    if layout.carried and not layout.roles:
+        named["not modelled"] = list(layout.carried)
+    return [(kind, listed(names, _MOST_NAMES)) for kind, names in named.items()]
+
+
+def _scale(own: ColumnType) -> str:
+    """Such as "5 levels", "from 1 to 5" or "from 0 given"."""
+    if own.labelled or own.kind == "nominal":
+        return counted(len(own.levels), "level") if own.kind != "binary" else ""
+    if own.kind == "binary":
+        return " or ".join(f"{level:g}" for level in own.levels)
+    ends = [
+        f"{word} {end:g}{' given' if certain and own.kind != 'count' else ''}"
+        for word, end, certain in zip(("from", "to"), own.bounds, own.certain, strict=True)
+        if np.isfinite(end)
+    ]
+    atom = "" if own.atom is None else f"mass at {own.atom:g}"
+    return ", ".join(filter(None, [" ".join(ends), atom]))
 
 
 def model_name(model: Model) -> str:

@@ -65,7 +65,7 @@ class Axis:
             known = (
                 f"positions run from 0 to {self.size - 1}"
                 if self.labels is None
-                else f"its modelled {self.kind}s have labels such as {shown(self.labels[0])}"
+                else f"its {self.kind}s have labels such as {shown(self.labels[0])}"
             )
             lacking = f"{self.kind} {shown(flat[found.argmin()])}"
             raise InputError(f"The data has no {lacking}: {known}. {mend}".strip())

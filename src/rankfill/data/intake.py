@@ -1,21 +1,38 @@
 """Every kind of input, validated, as `Observations` and a `Layout`."""
 
 import sys
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data import memory
+from rankfill.data.absent import check_absent, with_zeros
+from rankfill.data.arrays import ArrayTable, SeriesContainer, as_array, check_dimensions
 from rankfill.data.cells import Cells, checked_shape, expanded, in_row_order, unpack
-from rankfill.data.frames import from_pandas, from_polars
-from rankfill.data.layout import ArrayContainer, Layout
+from rankfill.data.column_types import Declared
+from rankfill.data.columns import Table
+from rankfill.data.frames import PandasTable, PolarsTable
+from rankfill.data.layout import Layout, Role
+from rankfill.data.markers import Markers, refuse_suspects
 from rankfill.data.numbers import as_numbers
 from rankfill.data.observations import Observations
+from rankfill.data.roles import Given, check_values
+from rankfill.data.tables import Encoded, Reader, given_by_position
+from rankfill.data.times import as_times
 from rankfill.errors import InputError
 
 LARGEST = 1e150
 """The square of a larger value, summed over cells, overflows float64."""
+
+
+class TakenIn(NamedTuple):
+    """Validated data. `rankfill.fit` and its kin take it as it is."""
+
+    observations: Observations
+    layout: Layout
 
 
 def observe(data: Any) -> Observations:
@@ -23,49 +40,87 @@ def observe(data: Any) -> Observations:
     return data if isinstance(data, Observations) else take_in(data)[0]
 
 
-def take_in(data: Any) -> tuple[Observations, Layout]:
-    """The observed cells, in memory of their own, and the way back to the caller's container."""
+def take_in(
+    data: Any,
+    types: Mapping[Any, Given] | None = None,
+    *,
+    missing: Any = (),
+    absent: str | None = "hole",
+    quantities: Collection[Any] = (),
+    keep_empty: bool = False,
+    series: bool = False,
+) -> TakenIn:
+    """The observed cells, in memory of their own, and the way back to the caller's container.
+
+    With `types`, even if empty, columns are taken for what they are; without, all numbers are
+    modelled and all else passes through. `missing` and `absent` are as for `rankfill.fit`, but by
+    default nothing is questioned. `quantities` and `keep_empty` are as for `Reader.roles`.
+    `series` admits data of one dimension, as one column.
+    """
     if isinstance(data, Observations):
-        return data, Layout.by_position(data.shape)
-    unordered = (False, False)
-    if isinstance(data, Cells):
-        rows, cols, values, layout, unordered = unpack(data)
-        rows, cols, values = in_row_order(rows, cols, values, layout)
-    elif _is_a(data, "scipy.sparse", "sparray") or _is_a(data, "scipy.sparse", "spmatrix"):
-        rows, cols, values, layout = _from_sparse(data)
+        return TakenIn(data, Layout.by_position(data.shape))
+    if isinstance(data, TakenIn):
+        return data
+    markers = Markers.of(missing)
+    check_absent(absent, is_sparse(data))
+    if is_sparse(data):
+        cells, layout, markers = _from_triplets(data, types or {}, markers, absent)
     else:
-        matrix, layout = as_matrix(data)
-        rows, cols, values = _from_dense(matrix)
-    return _validated(rows, cols, values, layout, unordered), layout
+        reader = read(data, markers)
+        if not series and reader.table.columns.size == 1:
+            check_dimensions(data, np.shape(data))
+        cells, layout = observed(data, reader.encoded(reader.roles(types, quantities, keep_empty)))
+        markers = reader.markers
+    _check_not_empty(cells)
+    if markers.everywhere != ():
+        places = np.flatnonzero(
+            [True] * cells.shape[1] if layout.modelled is None else layout.modelled
+        )
+        trusted = [own for own, at in enumerate(places.tolist()) if markers.at(at) == ()]
+        refuse_suspects(cells, [*trusted, *cells.categorical])
+    return TakenIn(cells, layout)
 
 
-def as_matrix(data: Any) -> tuple[Array, Layout]:
-    """A frame or anything like an array as a real 2-D array with NaN in the holes. Not a copy."""
+def column_roles(data: Any, types: Mapping[Any, Given], *, missing: Any = ()) -> dict[int, Role]:
+    """By position, what `take_in` takes those columns of a table for that are not plain numbers."""
+    return read(data, Markers.of(missing)).roles(types)
+
+
+def is_sparse(data: object) -> bool:
+    kinds = ("sparray", "spmatrix")
+    return isinstance(data, Cells) or any(_is_a(data, "scipy.sparse", kind) for kind in kinds)
+
+
+def is_frame(data: object) -> bool:
+    return _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame")
+
+
+def read(data: Any, markers: Markers) -> Reader:
+    """A reader of a frame, a Series or anything like an array."""
+    table: Table
+    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+        data = data.to_frame()
     if _is_a(data, "pandas", "DataFrame"):
-        return from_pandas(data)
-    if _is_a(data, "polars", "DataFrame"):
-        return from_polars(data)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise InputError(
-            "The data's rows differ in length. Pad the short ones with NaN."
-        ) from error
-    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
-        array = np.array(data, dtype=object)  # Keeps numbers apart from the text among them.
-    _check_dimensions(data, array.shape)
-    memory.require(array.size, f"finding the holes among {array.size:,} cells")
-    place = Layout.by_position(array.shape).cell_name
-    if np.ma.is_masked(data):
-        real = array.dtype.kind in "biufc"
-        array = np.where(np.ma.getmaskarray(data), np.nan if real else np.array(None), array)
-    matrix = as_numbers(array, lambda at: place(*divmod(at, array.shape[1])))
-    masked = isinstance(data, np.ma.MaskedArray)
-    if matrix.dtype.kind == "f":
-        container = ArrayContainer(matrix.dtype.name, masked)
+        table = PandasTable(data)
+    elif _is_a(data, "polars", "DataFrame"):
+        table = PolarsTable(data)
     else:
-        container = ArrayContainer("float64", masked, matrix.copy())
-    return matrix, Layout.by_position(matrix.shape, container)
+        array = as_array(data)
+        table = ArrayTable(data, array[:, None] if array.ndim == 1 else array)
+    return Reader(table, markers.by_position(table.columns))
+
+
+def observed(data: Any, encoded: Encoded) -> tuple[Observations, Layout]:
+    """The cells and the layout of `data`, which was encoded so. It may have no observed cell."""
+    layout = encoded.layout
+    if layout.shape[1] == 1 and np.ndim(data) == 1:
+        container = SeriesContainer(layout.container, getattr(data, "name", None))
+        layout = replace(layout, container=container)
+    cells = _validated(*_from_dense(encoded.matrix), layout, (False, False))
+    described = replace(
+        cells, declared=encoded.declared, groups=encoded.groups, times=encoded.times
+    )
+    return described, layout
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
@@ -73,20 +128,39 @@ def _is_a(data: object, module: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
-def _check_dimensions(data: object, shape: tuple[int, ...]) -> None:
-    if len(shape) == 2:
-        return
-    if not shape:
-        raise InputError(
-            f"The data must be a matrix, not a {type(data).__name__}. Give a 2-D array, a pandas "
-            "or polars frame, a SciPy sparse array or rf.Cells."
-        )
-    mend = (
-        "For one column, use data.reshape(-1, 1) or a frame."
-        if len(shape) == 1
-        else "For a stack of matrices, use rf.fit_many."
-    )
-    raise InputError(f"The data must have 2 dimensions, and its shape is {shape}. {mend}")
+def _from_triplets(
+    data: Any, types: Mapping[Any, Given], markers: Markers, absent: str | None
+) -> tuple[Observations, Layout, Markers]:
+    unordered = (False, False)
+    if isinstance(data, Cells):
+        rows, cols, values, layout, unordered = unpack(data)
+        rows, cols, values = in_row_order(rows, cols, values, layout)
+    else:
+        rows, cols, values, layout = _from_sparse(data)
+    if markers := markers.by_position(layout.columns):
+        values[markers.found(values, cols)] = np.nan
+    cells = _validated(rows, cols, values, layout, unordered)
+    holes = np.isnan(values) if absent == "zero" else slice(0)
+    cells = with_zeros(cells, rows[holes], cols[holes], absent)
+
+    declared = {}
+    for at, kind in given_by_position(types, layout.columns).items():
+        if kind == "auto":
+            continue
+        declared[at] = Declared(kind)
+        name, own = layout.columns.name(at), cells.select(cells.cols == at)
+        if kind in ("group", "time", "ignore"):
+            raise InputError(
+                f"The {name} cannot have the type {kind!r} in sparse data, whose cells are all "
+                "modelled. Leave its cells out, or give a frame."
+            )
+        check_values(kind, own.values, name, _namer(layout, own))
+    times = (as_times(layout.rows.labels), as_times(layout.columns.labels))
+    return replace(cells, declared=declared, times=times), layout, markers
+
+
+def _namer(layout: Layout, cells: Observations) -> Callable[[int], str]:
+    return lambda at: layout.cell_name(cells.rows[at], cells.cols[at])
 
 
 def _from_dense(matrix: Array) -> tuple[Array, Array, Array]:
@@ -100,7 +174,7 @@ def _from_dense(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def _from_sparse(data: Any) -> tuple[Array, Array, Array, Layout]:
-    _check_dimensions(data, data.shape)
+    check_dimensions(data, data.shape)
     if data.format in ("bsr", "dia"):
         raise InputError(
             f"A {data.format.upper()} array pads with zeros, which would count as observed. "
@@ -121,12 +195,7 @@ def _validated(
     if len(values) and np.isnan(values.max()):  # A stored NaN is a hole like any other.
         seen = ~np.isnan(values)
         rows, cols, values = rows[seen], cols[seen], values[seen]
-    if len(values) == 0:
-        raise InputError(
-            f"The data, of shape {layout.shape}, has no observed cell. At least one must hold a "
-            "number."
-        )
-    if max(values.max(), -values.min()) > LARGEST:
+    if len(values) and max(values.max(), -values.min()) > LARGEST:
         at = int((np.abs(values) > LARGEST).argmax())
         fault = (
             "is infinite" if np.isinf(values[at]) else f"holds {values[at]:g}, too large to square"
@@ -140,3 +209,11 @@ def _validated(
         labels = labels.astype(str)
     names = None if labels is None else tuple(labels.tolist())
     return Observations(layout.shape, rows, cols, values, unordered, names)
+
+
+def _check_not_empty(cells: Observations) -> None:
+    if cells.count == 0:
+        raise InputError(
+            f"The data, of shape {cells.shape}, has no observed cell. At least one must hold a "
+            "number."
+        )

@@ -38,8 +38,8 @@ def as_numbers(array: Array, place: Callable[[int], str]) -> Array:
     numbers = _numbers_only(items)
     if numbers is None:
         others = [at for at, item in enumerate(items) if not _is_number_or_hole(type(item))]
-        at = next((at for at in others if not _reads_as_number(items[at])), others[0])
-        raise _not_a_number(place(at), items[at])
+        at = next((at for at in others if not reads_as_number(items[at])), others[0])
+        raise not_a_number(place(at), items[at])
     return numbers.reshape(array.shape)
 
 
@@ -51,19 +51,22 @@ def column_numbers(items: Sequence[Any], place: Callable[[int], str]) -> Array |
     have many different words, and text that is all digits was made text on purpose: both pass.
     """
     sample = [item for item in items[:: 1 + len(items) // _TEXT_SAMPLE] if not is_hole(item)]
-    if len(sample) > _TEXT_SAMPLE // 10 and sum(map(_reads_as_number, sample)) < len(sample) / 4:
+    if len(sample) > _TEXT_SAMPLE // 10 and sum(map(reads_as_number, sample)) < len(sample) / 4:
         return None  # Plainly text: no need to read the rest.
     numbers = _numbers_only(items)
     if numbers is not None:
         return numbers
     present = [at for at, item in enumerate(items) if not is_hole(item)]
-    words = [at for at in present if not _reads_as_number(items[at])]
+    words = [at for at in present if not reads_as_number(items[at])]
     if not words and any(isinstance(items[at], _NUMBER) for at in present):
         words = [at for at in present if not isinstance(items[at], _NUMBER)][:1]
     few_kinds = len({str(items[at]) for at in words}) <= 3
     if words and len(words) <= len(present) * (0.5 if few_kinds else 0.1):
-        advice = " If the column is not a quantity, make it categorical and it passes through."
-        raise _not_a_number(place(words[0]), items[words[0]], advice)
+        advice = (
+            " If the word marks a hole, name it in missing=. If the column is not a quantity, "
+            "make it categorical."
+        )
+        raise not_a_number(place(words[0]), items[words[0]], advice)
     return None
 
 
@@ -79,14 +82,14 @@ def _is_number_or_hole(kind: type) -> bool:
     return issubclass(kind, _NUMBER) or kind.__name__ in _HOLE_TYPES
 
 
-def _reads_as_number(item: Any) -> bool:
+def reads_as_number(item: Any) -> bool:
     try:
         return isinstance(item, (Complex, *_NUMBER)) or bool(np.isfinite(float(item)))
     except (TypeError, ValueError):
         return False
 
 
-def _not_a_number(place: str, item: object, advice: str = "") -> InputError:
+def not_a_number(place: str, item: object, advice: str = "") -> InputError:
     if isinstance(item, Complex):
         return refuse_complex(f"The cell at {place}")
     kind = "the text " if isinstance(item, str) else ""

@@ -55,6 +55,11 @@ class Observations:
     def density(self) -> float:
         return self.count / (self.shape[0] * self.shape[1])
 
+    @property
+    def categorical(self) -> list[int]:
+        """The columns whose numbers stand for labels, so that a mean of them is no fill."""
+        return [at for at, own in self.declared.items() if own.labels or own.kind == "nominal"]
+
     @cached_property
     def row_starts(self) -> Array:
         """(rows + 1,) int64: row i owns cells row_starts[i]:row_starts[i + 1]."""
@@ -75,8 +80,16 @@ class Observations:
         """The column as a message should name it."""
         return repr(position if self.column_labels is None else self.column_labels[position])
 
-    def dense(self) -> Array:
-        """A new (rows, columns) float64 array with NaN in the holes."""
+    def dense(self, columns: Array | None = None) -> Array:
+        """A new float64 array with NaN in the holes, of all columns or of those given."""
+        if columns is not None:
+            matrix = np.full((self.shape[0], len(columns)), np.nan)
+            if len(columns):
+                places = np.full(self.shape[1], -1, np.int32)
+                places[columns] = np.arange(len(columns))
+                own = np.flatnonzero(places[self.cols] >= 0)
+                matrix[self.rows[own], places[self.cols[own]]] = self.values[own]
+            return matrix
         matrix = np.full(self.shape, np.nan)
         matrix[self.rows, self.cols] = self.values
         return matrix

@@ -9,6 +9,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data import memory
+from rankfill.data.arrays import SeriesContainer
 from rankfill.data.axis import label_array
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Censored, Observations
@@ -16,13 +17,16 @@ from rankfill.errors import InputError
 
 
 def known_noise(noise: Any, layout: Layout) -> float | Array | None:
-    """`noise` as None, one standard deviation, or (columns,) of them."""
+    """`noise` as None, one standard deviation, or (columns,) of them with NaN for labels."""
     if noise is None:
         return None
     deviations = _by_column(noise, "noise", layout)
     if deviations.ndim > 1:
         raise InputError("noise must be one standard deviation, or one for each column.")
     bad = ~(np.isfinite(deviations) & (deviations > 0))
+    if deviations.ndim:
+        labelled = _labelled(layout)
+        deviations[labelled], bad[labelled] = np.nan, False
     if bad.any():
         at = int(bad.argmax())
         where = f" for {layout.columns.name(at)}" if deviations.ndim else ""
@@ -46,7 +50,9 @@ def censored_cells(below: Any, observations: Observations, layout: Layout) -> Ce
         raise InputError(
             f"below, as a matrix of limits, has {len(limits)} rows and the data has {height}."
         )
-    limited = np.flatnonzero(~np.isnan(np.atleast_2d(limits)).all(axis=0) & np.ones(width, bool))
+    quantities = np.ones(width, bool)
+    quantities[observations.categorical] = False
+    limited = np.flatnonzero(~np.isnan(np.atleast_2d(limits)).all(axis=0) & quantities)
     what = f"treating the holes of {len(limited):,} columns as censored"
     holes = height * len(limited) - int(observations.column_counts[limited].sum())
     memory.require(2 * height * len(limited) + 40 * holes, what, "Give fewer columns a limit.")
@@ -64,10 +70,18 @@ def censored_cells(below: Any, observations: Observations, layout: Layout) -> Ce
     return Censored(rows.astype(np.int32), limited[cols].astype(np.int32), limits)
 
 
-def modelled_columns(array: Array, name: str, layout: Layout) -> Array:
-    """`array`, whose last axis covers the modelled columns or all of a frame's, for the former."""
+def modelled_columns(array: Array, name: str, layout: Layout, rest: float) -> Array:
+    """`array` with the modelled columns on its last axis.
+
+    It may cover all of a frame's columns, its number columns, or the modelled ones. Those that it
+    leaves out get `rest`.
+    """
     if layout.modelled is not None and array.shape[-1] == len(layout.modelled):
         return array[..., layout.modelled]
+    if layout.numeric is not None and array.shape[-1] == layout.numeric.sum():
+        whole = np.full((*array.shape[:-1], len(layout.numeric)), rest, array.dtype)
+        whole[..., layout.numeric] = array
+        return whole[..., layout.modelled]
     if array.shape[-1] != layout.columns.size:
         raise InputError(
             f"{name} covers {array.shape[-1]} columns, and the data has {layout.columns.size} "
@@ -87,7 +101,23 @@ def _by_column(option: Any, name: str, layout: Layout) -> Array:
         numbers[columns] = [float(_numbers(value, name, 0)) for value in option.values()]
         return numbers
     numbers = _numbers(option, name, 2)
-    return modelled_columns(numbers, name, layout) if numbers.ndim else numbers
+    if numbers.shape == (layout.rows.size,) and layout.columns.size == 1 < layout.rows.size:
+        numbers = numbers[:, None] if isinstance(layout.container, SeriesContainer) else numbers
+    return modelled_columns(numbers, name, layout, np.nan) if numbers.ndim else numbers
+
+
+def named_columns(*options: Any) -> set[Any]:
+    """The columns that options given as mappings name."""
+    named = (option for option in options if hasattr(option, "keys") and np.ndim(option) < 2)
+    return {column for option in named for column in option.keys()}  # noqa: SIM118
+
+
+def _labelled(layout: Layout) -> Array:
+    """(columns,) which modelled columns hold labels."""
+    if layout.modelled is None:
+        return np.zeros(layout.columns.size, bool)
+    places = [at for at, role in layout.roles.items() if role.labels is not None]
+    return np.isin(np.flatnonzero(layout.modelled), places)
 
 
 def _is_labelled_series(option: Any, layout: Layout) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from rankfill.cores import core_count
+from rankfill.data.roles import Given, checked_types
 from rankfill.errors import InputError
 from rankfill.gibbs import rank, result
 from rankfill.gibbs.sampler import FactorSampler
@@ -48,16 +50,22 @@ class Adaptive:
     bounds
         "auto" keeps results inside the range, and on the levels, that a column plainly has. Also
         None, a pair (low, high) with None for an open end, or a mapping from columns to pairs.
+    types
+        A mapping from columns to "continuous", "binary", "ordinal", "nominal", "count",
+        "semicontinuous", "circular", "group", "time" or "ignore". Other columns get their type from
+        their dtype, values and name; "auto" leaves the name out of it.
     """
 
     rank: int | None = None
     units: Literal["auto", "shared", "columns"] = "auto"
     ordered: Literal["auto", "none", "rows", "columns", "both"] = "auto"
     bounds: ranges.Bounds = "auto"
+    types: Mapping[Any, Given] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rank", check_rank(self.rank, least=0))
         object.__setattr__(self, "bounds", ranges.check_bounds(self.bounds))
+        object.__setattr__(self, "types", checked_types(self.types))
         for name, choices in (("units", _UNITS), ("ordered", tuple(_ORDERS))):
             value = getattr(self, name)
             if not isinstance(value, str) or value not in choices:
