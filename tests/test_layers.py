@@ -13,13 +13,13 @@ LAYERS = [
     {"estimates", "mcmc", "convex", "stats"},
     {"gibbs"},
     {"models"},
+    {"results"},
+    {"report"},
     {"api"},
-    {"files", "report", "imputer"},
+    {"files", "imputer"},
     {"cli", "__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
-# Fit.report and a notebook's view of a Fit are conveniences, and import the report when called.
-UPWARD = {("api/result.py", "report")}
 
 
 def imported_parts(path):
@@ -39,7 +39,7 @@ def edges():
         file = path.relative_to(SOURCE)
         own = file.parts[0].removesuffix(".py")
         for part in imported_parts(path) if own != "__init__" else ():
-            if part != own and (file.as_posix(), part) not in UPWARD:
+            if part != own:
                 yield file, own, part
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rankfill import convex, stats
-    from rankfill.api.evaluation import Evaluation, evaluate
+    from rankfill.api.evaluation import evaluate
     from rankfill.api.fitting import fit
     from rankfill.api.many import Failure, fit_many
     from rankfill.api.pooling import Pooled, pool
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rankfill.models.priors import GammaPrior
     from rankfill.models.shrinkage import Shrinkage
     from rankfill.models.soft_impute import SoftImpute
+    from rankfill.results.scores import Evaluation
 
 __version__ = "0.1.0"
 
@@ -57,7 +58,7 @@ _HOMES = {
     "Adaptive": "models.adaptive",
     "Cells": "data.cells",
     "ConvergenceWarning": "errors",
-    "Evaluation": "api.evaluation",
+    "Evaluation": "results.scores",
     "Failure": "api.many",
     "Fit": "api.result",
     "FitWarning": "errors",

@@ -1,7 +1,9 @@
-"""Checks of the plain numbers that options take, in any layer."""
+"""Checks of the plain values that options take, in any layer."""
 
 import math
+import os
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,3 +34,9 @@ def share(name: str, value: Any, example: float) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise InputError(f"{name} must lie between 0 and 1, such as {example}, not {value!r}.")
     return float(value)
+
+
+def checked_path(name: str, path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{name} must be the name of a file, not {path!r}.")
+    return Path(path).expanduser()

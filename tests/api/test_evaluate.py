@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from toys import Offsets, offset_table
+from toys import Marginals, Offsets, offset_table
 
 import rankfill as rf
 
@@ -87,3 +87,36 @@ def test_hidden_cells_are_not_taken_for_censored_ones():
 def test_bad_holdouts_are_refused(options, message):
     with pytest.raises(rf.InputError, match=message):
         rf.evaluate(DATA, model=Offsets(), **options)
+
+
+def test_columns_count_by_their_real_holes():
+    rng = np.random.default_rng(0)
+    table = 3 * rng.normal(size=(400, 1)) + 0.3 * rng.normal(size=(400, 8))
+    table[:, :2] = rng.normal(size=(400, 2))
+    table[:100, 0] = table[100:150, 1] = np.nan
+    result = rf.evaluate(table, model=Offsets())
+    misses = (result.predicted - result.actual) ** 2
+    weights = np.array([100 / 300, 50 / 350, *[0] * 6])[result.cols]
+    assert result.rmse == pytest.approx(np.sqrt(np.average(misses, weights=weights)))
+    assert result.relative_error > 1
+    assert result.coverage < 0.7
+    assert (result.table["relative_error"] > 1).tolist() == [True] * 2 + [False] * 6
+
+
+def test_labels_are_scored_by_the_share_wrong_and_by_their_probabilities():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"c": rng.choice(list("abc"), 4000, p=[0.2, 0.7, 0.1]), "x": rng.normal(size=4000)}
+    )
+    result = rf.evaluate(frame, fraction=0.4, model=Marginals())
+    wrong = np.mean(frame["c"][result.rows[result.cols == 0]] != "b")
+    assert (result.error_rate, result.baseline_error_rate) == pytest.approx((wrong, wrong))
+    assert result.table.loc[0, ["column", "type", "error"]].tolist() == [
+        "c",
+        "nominal",
+        pytest.approx(wrong),
+    ]
+    assert result.rmse == pytest.approx(1, abs=4 / np.sqrt(2 * 1600))
+    assert result.relative_error == pytest.approx(1)
+    levels, coverages = rf.evaluate(frame["c"], fraction=0.4, model=Marginals()).calibration()
+    assert (np.abs(coverages - levels) < 4 * np.sqrt(levels * (1 - levels) / 960)).all()

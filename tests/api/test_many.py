@@ -1,5 +1,5 @@
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -87,3 +87,21 @@ def test_a_device_gets_the_whole_stack_at_once():
     assert [bool(fit) for fit in fits] == [False, True, False]
     assert str(fits[2]).endswith("batched")
     assert all(rf.fit_many(STACK[:2], Batched()))
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+@pytest.mark.filterwarnings("ignore::rankfill.FitWarning")
+def test_a_batch_that_ends_badly_keeps_the_finished_ones(error, monkeypatch):
+    def run(self, problems, device, settings):
+        if len(problems[0].data) == 20:
+            raise error
+        return whole(self, problems, device, settings)
+
+    whole = rf.NuclearNorm._run
+    monkeypatch.setattr(rf.NuclearNorm, "_run", run)
+    on_cpu = rf.NuclearNorm._open
+    monkeypatch.setattr(rf.NuclearNorm, "_open", lambda m, t: on_cpu(m, replace(t, device="cpu")))
+    matrices = [offset_table((rows, 4))[0] for rows in (10, 20, 12)]
+    fits = rf.fit_many(matrices, rf.NuclearNorm(), noise=1, draws=5, warmup=5, device="cuda")
+    assert [bool(fit) for fit in fits] == [True, False, error is MemoryError]
+    assert isinstance(fits[1].error, error)

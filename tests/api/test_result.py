@@ -12,8 +12,8 @@ from hypothesis.extra.numpy import arrays
 from toys import Offsets, offset_table
 
 import rankfill as rf
-from rankfill.api import queries, result
 from rankfill.data.observations import Observations
+from rankfill.results import fitted, queries
 
 DATA = offset_table()[0]
 HOLES = np.isnan(DATA)
@@ -64,7 +64,7 @@ def test_chunks_and_threads_change_nothing(fit, monkeypatch):
         return [big.completed(), big.interval(), big.sample(rows, COLS), big.imputations(2)]
 
     expected = answers()
-    monkeypatch.setattr(result, "_CHUNK_NUMBERS", 1)
+    monkeypatch.setattr(fitted, "_CHUNK_NUMBERS", 1)
     monkeypatch.setattr(queries, "_ROW_BLOCK_CELLS", 50)
     for chunked, whole in zip(answers(), expected, strict=True):
         np.testing.assert_allclose(chunked, whole, rtol=1e-12)
@@ -188,5 +188,8 @@ def test_arviz_reads_the_export(labelled):
     np.testing.assert_array_equal(tree["posterior"]["noise"], labelled.trace["noise"])
     ess = arviz_stats.ess(tree, group="predictions")["signal"]
     np.testing.assert_allclose(ess, labelled.diagnostics.ess)
+    summary = arviz_stats.summary(tree, var_names="signal", round_to="none")
+    np.testing.assert_allclose(summary["ess_bulk"], labelled.diagnostics.ess)
+    assert "column 'a'" in arviz_stats.summary(tree).index[0]
     chosen = labelled.to_arviz("2020-01-05", ["b", "c"])["predictions"]
     assert chosen["column"].values.tolist() == ["b", "c"]

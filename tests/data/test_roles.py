@@ -82,6 +82,11 @@ def test_dtype_values_and_name_count_together(name, items, kind):
     ]
 
 
+def test_a_counter_is_an_identifier_unless_little_else_is_there():
+    for wide, narrow in zip(both(n=range(N), y=X, z=X), both(n=range(N)), strict=True):
+        assert (column_roles(wide, {})[1].kind, column_roles(narrow, {})) == ("ignore", {})
+
+
 def test_ordered_labels_keep_their_order_and_unused_ones_are_dropped():
     order, items = ["none", "low", "unused", "high"], ["high", None, "none", "low"]
     by_pandas = pd.DataFrame({"dose": pd.Categorical(items, order, ordered=True)})

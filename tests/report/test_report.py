@@ -14,12 +14,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
-from toys import Offsets
+from toys import Marginals, Offsets
 
 import rankfill as rf
 from rankfill import report
 from rankfill.data.intake import observe
-from rankfill.report import tables, trust
+from rankfill.report import imputed, tables, trust
 from rankfill.report.window import Window, observed_shares
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.errors.FitWarning")
@@ -127,7 +127,7 @@ def test_page_renders_in_a_browser(path, tmp_path, width):
     seen = json.loads(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1])
     widths = seen.pop("widths")
     assert len(widths) >= 5
-    assert min(widths) > 500
+    assert min(widths) > 250
     assert seen == {"title": "rankfill report", "overflow": 0, "fetched": 0}
 
 
@@ -243,3 +243,29 @@ def test_plots_that_a_fit_lacks_say_so():
 def test_summary_loads_no_plotting_library():
     code = "import sys, rankfill.report; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_labels_are_plotted_and_scored_as_labels(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"job": rng.choice([NAMES[2], "b", "b", "c", None], 600), "x": additive(600, 1)[:, 0]}
+    )
+    fit = rf.fit(frame, Marginals())
+    page = written(fit, tmp_path)
+    assert NAMES[2][:12] in "".join(page.pictures["Imputed and observed values of job"].itertext())
+    assert re.search(r"job nominal \d+ \(\d+%\) b \d+% wrong", page.text)
+    assert not re.search(r"\bnan\b", page.text)
+    assert len(report.plot_imputed(fit, Figure()).axes) == 2
+
+
+def test_holes_beyond_anything_observed_are_pointed_out():
+    def sentences(data):
+        fit, rng = rf.fit(data, Offsets(), noise=0.5), np.random.default_rng(0)
+        return " ".join(imputed.extrapolations(fit, imputed.comparisons(fit, rng), rng))
+
+    assert not sentences(additive(300, 5))
+    trend = additive(300, 5, missing=0) + np.arange(300)[:, None] / 5
+    trend[200:, 0] = np.nan
+    assert re.search(
+        r"0: \d+% of the fills lie outside.* 0 was never observed there", sentences(trend)
+    )

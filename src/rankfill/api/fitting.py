@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import warnings
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
-from rankfill.api.cautions import category_of, cautions
-from rankfill.api.options import checked_device, checked_model, checked_path, checked_settings
+from rankfill.api.options import checked_device, checked_model, checked_settings
 from rankfill.api.result import Fit
-from rankfill.cores import single_blas_thread
+from rankfill.checks import checked_path
 from rankfill.data.intake import take_in
 from rankfill.data.layout import Layout
 from rankfill.data.options import censored_cells, known_noise, named_columns
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.base import Inference, Model, Task
+from rankfill.results.cautions import category_of, cautions
+from rankfill.results.running import infer
 
 
 def fit(
@@ -123,30 +121,6 @@ def prepare(
     return Task(observations, known_noise(noise, layout), censored, device, settings), layout
 
 
-def infer(model: Model, task: Task) -> Inference:
-    """Run the model on one task, in this process or on a worker."""
-    if task.settings.checkpoint is not None:
-        settings = replace(task.settings, fingerprint=_fingerprint(model, task))
-        task = replace(task, settings=settings)
-    with single_blas_thread():
-        return model.infer(task)
-
-
 def assemble(task: Task, layout: Layout, model: Model, inference: Inference) -> Fit:
     """The `Fit`, with its warnings listed but not raised."""
     return Fit(task, layout, model, inference, *cautions(task, inference))
-
-
-def _fingerprint(model: Model, task: Task) -> str:
-    """A digest of all that decides a run, besides its settings."""
-    cells, censored = task.observations, task.censored
-    digest = hashlib.sha256(repr((model, task.device, cells.shape, cells.unordered)).encode())
-    limits = () if censored is None else (censored.rows, censored.cols, censored.limits)
-    noise = () if task.noise is None else (np.asarray(task.noise),)
-    times = [axis.astype(np.float64) for axis in cells.times if axis is not None]
-    groups = [group.codes for group in cells.groups]
-    digest.update(repr(sorted(cells.declared.items())).encode())
-    for array in (cells.rows, cells.cols, cells.values, *limits, *noise, *times, *groups):
-        digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()

@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rankfill.api.cautions import category_of
-from rankfill.api.fitting import assemble, infer, prepare
-from rankfill.api.options import checked_device, checked_model, checked_path, checked_settings
+from rankfill.api.fitting import assemble, prepare
+from rankfill.api.options import checked_device, checked_model, checked_settings
 from rankfill.api.result import Fit
+from rankfill.checks import checked_path
 from rankfill.cores import core_count
 from rankfill.data.absent import check_absent
 from rankfill.data.cells import Cells
@@ -26,11 +26,13 @@ from rankfill.errors import FitWarning, InputError
 from rankfill.mcmc.legs import chosen_backend, spreader
 from rankfill.mcmc.progress import Progress
 from rankfill.models.base import Inference, Model, Task
+from rankfill.results.cautions import category_of
+from rankfill.results.running import infer
 
 _WORTH_PROCESSES_SECONDS = 3.0
 _MOST_POSITIONS = 10
 
-Outcome = tuple[int, Inference | Exception]
+Outcome = tuple[int, Inference | BaseException]
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,19 @@ def fit_many(
     A matrix that fails has a `Failure` in its place, and so has each that Ctrl-C left undone.
     `checkpoint` is a folder here, and `memory` holds for each fit. The work goes to the backend of
     `joblib.parallel_config` if one is set, and else to processes once it is long enough for them.
+
+    Parameters
+    ----------
+    matrices
+        A 3-D array, or a list of anything that `fit` takes. The others are as for `fit`.
+
+    Returns
+    -------
+    A `Fit` or a `Failure` for each matrix.
+
+    Examples
+    --------
+    >>> filled = [fit.completed() for fit in rf.fit_many(stack) if fit]
     """
     model, device = checked_model(model), checked_device(device)
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
@@ -101,9 +116,10 @@ def fit_many(
             for done, (position, outcome) in enumerate(outcomes, 1):
                 results[position] = (
                     Failure(position, outcome)
-                    if isinstance(outcome, Exception)
+                    if isinstance(outcome, BaseException)
                     else assemble(tasks[position], layouts[position], model, outcome)
                 )
+                interrupted |= isinstance(outcome, KeyboardInterrupt)
                 bar.show("Fitting", done, len(tasks))
         except KeyboardInterrupt:
             interrupted = True
@@ -136,8 +152,13 @@ def _attempt(model: Model, position: int, task: Task) -> Outcome:
 
 
 def _batched(model: Any, tasks: dict[int, Task]) -> Iterator[Outcome]:
-    if tasks:
-        yield from zip(tasks, model.infer_stack(list(tasks.values())), strict=True)
+    try:
+        outcomes = model.infer_stack(list(tasks.values())) if tasks else []
+    except InputError:
+        raise  # Such as a device that is not there: a fault of the call, not of a matrix.
+    except Exception as error:
+        outcomes = [error] * len(tasks)
+    yield from zip(tasks, outcomes, strict=True)
 
 
 def _spread(model: Model, tasks: dict[int, Task], workers: int | None) -> Iterator[Outcome]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from rankfill.checks import whole_number
@@ -53,12 +51,6 @@ def checked_device(device: Any) -> str:
     if not isinstance(device, str):
         raise InputError(f'device must be a name such as "cpu" or "cuda", not {device!r}.')
     return device
-
-
-def checked_path(name: str, path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"{name} must be the name of a file, not {path!r}.")
-    return Path(path).expanduser()
 
 
 def _bytes(memory: Any) -> int:

@@ -1,35 +1,23 @@
-"""`Fit`: what every model returns, in the caller's labels, units and container."""
+"""`Fit`: what every model returns, and what can be done with it."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-
-from rankfill.api import columns
-from rankfill.api.options import checked_path
-from rankfill.api.queries import Queries, Question
-from rankfill.api.summary import summarise
-from rankfill.arrays import Array
-from rankfill.checks import share, whole_number
-from rankfill.data import results
-from rankfill.data.column_types import ColumnTypes, Kind
-from rankfill.data.layout import Layout
-from rankfill.data.observations import Observations
+from rankfill import report
+from rankfill.api.arviz import data_tree
+from rankfill.api.pooling import Pooled, pool_analyses
+from rankfill.checks import checked_path, whole_number
 from rankfill.errors import InputError
-from rankfill.estimates.base import Posterior, Target, TypedPosterior
-from rankfill.mcmc.sampler import Diagnostics
-from rankfill.models.base import Inference, Model, Task, Validation
-
-Unseen = Literal["raise", "prior"]
-
-_CHUNK_NUMBERS = 2**22
+from rankfill.mcmc.diagnostics import watched_cells
+from rankfill.results.fitted import Fitted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Fitted):
     """A fitted matrix. `print` it for a summary.
 
     In every method `rows` and `cols` are paired, with NumPy broadcasting. They are labels on an
@@ -41,314 +29,49 @@ class Fit:
     cell has draws and probabilities, and all else about it is NaN.
     """
 
-    task: Task
-    """The validated data and options, enough to fit again."""
-    layout: Layout
-    model: Model
-    inference: Inference
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    """Milder than warnings: only the summary and the report show them."""
-
-    @property
-    def observations(self) -> Observations:
-        return self.task.observations
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows, and modelled columns."""
-        return self.observations.shape
-
-    @property
-    def row_labels(self) -> Array | None:
-        """The label of each row of a dense result; None where rows go by position."""
-        return self.layout.rows.labels
-
-    @property
-    def column_labels(self) -> Array | None:
-        """The label of each modelled column; None where columns go by position."""
-        return self.layout.columns.labels
-
-    @property
-    def rank(self) -> int:
-        return self.inference.rank
-
-    @property
-    def noise(self) -> float | Array:
-        """The noise's standard deviation: one number with shared units, else one a column."""
-        return self.inference.noise
-
-    @property
-    def penalty(self) -> float | None:
-        return self.inference.penalty
-
-    @property
-    def trace(self) -> dict[str, Array]:
-        """Each statistic of the chains as (chains, draws). Empty for a point estimate."""
-        return self.inference.trace
-
-    @property
-    def diagnostics(self) -> Diagnostics | None:
-        """`.rhat`, `.ess` and `.converged`. None for a point estimate."""
-        return self.inference.diagnostics
-
-    @property
-    def validation(self) -> Validation | None:
-        """Held-out error along the path, where a penalty was chosen that way."""
-        return self.inference.validation
-
-    @property
-    def types(self) -> dict[Any, Kind]:
-        """What each column was taken for, by label, as found or given."""
-        return columns.all_kinds(self.observations, self.layout, self.inference.types)
-
-    def completed(self) -> Any:
-        """The data with its holes filled.
-
-        Returns
-        -------
-        The data's container, with the observed cells untouched. A hole among numbers gets its
-        expected value, and one among labels or in a nominal column its most probable level.
-
-        Examples
-        --------
-        >>> filled = rf.fit(frame).completed()
-        """
-        estimate, censored = self.inference.estimate, self.task.censored
-        matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
-        if censored is not None and isinstance(estimate, Posterior):
-            # Knowing that a value lies under its limit also says something about its noise.
-            question = self._question(estimate.expected, 1)
-            (expected,) = self._queries.at(question, censored.rows, censored.cols)
-            matrix[censored.rows, censored.cols] = expected
-        if (types := self.inference.types) is not None:
-            chosen = columns.categorical(self.observations, types)
-            for column, data in zip(chosen, self.observations.dense(chosen).T, strict=True):
-                holes, levels = np.flatnonzero(np.isnan(data)), np.array(types[column].levels)
-                if len(holes) and len(levels):
-                    matrix[holes, column] = levels[self._chances(holes, column).argmax(axis=1)]
-        return self.layout.container.wrap(matrix, completed=True)
-
-    def denoised(self) -> Any:
-        """The estimated signal in every cell.
-
-        Returns
-        -------
-        The data's container. Labels and nominal columns pass through.
-
-        Examples
-        --------
-        >>> noise = image - rf.fit(image).denoised()
-        """
-        matrix = self._queries.by_rows(self.inference.estimate.mean_rows, keep_observed=False)
-        return self._wrapped(matrix)
-
-    def predict(self, rows: Any, cols: Any, *, unseen: Unseen = "raise") -> Any:
-        """The signal at some cells, without forming the matrix.
+    def pool(
+        self, analysis: Callable[[Any], Any], count: int = 20, *, df: float | None = None
+    ) -> Pooled:
+        """Run an analysis on each of several imputations, and pool them by Rubin's rules.
 
         Parameters
         ----------
-        rows, cols, unseen
-            See `Fit`.
-
-        Returns
-        -------
-        An array in the broadcast shape of `rows` and `cols`, or a number for one cell.
-
-        Examples
-        --------
-        >>> fit.predict([3, 4], "height")
-        """
-        question = self._question(self.inference.estimate.mean, 1)
-        return self._ask(question, *self._positions(rows, cols, unseen))[0]
-
-    def interval(
-        self,
-        rows: Any = None,
-        cols: Any = None,
-        *,
-        level: float = 0.9,
-        of: Target = "value",
-        unseen: Unseen = "raise",
-    ) -> tuple[Any, Any]:
-        """Central intervals, at the given cells or else at all.
-
-        Parameters
-        ----------
-        rows, cols, of, unseen
-            See `Fit`.
-        level
-            The probability that each interval holds.
-
-        Returns
-        -------
-        lower, upper
-            Each as from `quantile`.
-
-        Examples
-        --------
-        >>> lower, upper = fit.interval(level=0.95)
-        """
-        self._posterior("intervals")
-        level = share("level", level, 0.9)
-        lower, upper = self.quantile(
-            [(1 - level) / 2, (1 + level) / 2], rows, cols, of=of, unseen=unseen
-        )
-        return lower, upper
-
-    def quantile(
-        self,
-        q: Any,
-        rows: Any = None,
-        cols: Any = None,
-        *,
-        of: Target = "value",
-        unseen: Unseen = "raise",
-    ) -> Any:
-        """Quantiles, at the given cells or else at all.
-
-        Parameters
-        ----------
-        q
-            A probability strictly between 0 and 1, or a sequence of them.
-        rows, cols, of, unseen
-            See `Fit`.
-
-        Returns
-        -------
-        An array in the shape of the cells, with a first axis for a sequence `q`. For all cells, the
-        data's container or a list of them, in which ordered labels are labels and other labels
-        pass through.
-
-        Examples
-        --------
-        >>> medians = fit.quantile(0.5)
-        """
-        posterior = self._posterior("quantiles")
-        shares = np.array([share("q", each, 0.5) for each in (q if np.ndim(q) else [q])])
-        question = self._question(
-            lambda r, c: posterior.quantile(r, c, shares, of), len(shares), of
-        )
-        answers = self._ask_or_all(question, rows, cols, unseen, ranked=True)
-        return answers[0] if not np.ndim(q) else answers if rows is None else np.array(answers)
-
-    def std(
-        self, rows: Any = None, cols: Any = None, *, of: Target = "value", unseen: Unseen = "raise"
-    ) -> Any:
-        """Standard deviations, at the given cells or else at all.
-
-        Parameters
-        ----------
-        rows, cols, of, unseen
-            See `Fit`.
-
-        Returns
-        -------
-        An array in the shape of the cells. For all cells, the data's container, in which labels
-        and nominal columns pass through.
-
-        Examples
-        --------
-        >>> fit.std(3, "height")
-        """
-        posterior = self._posterior("standard deviations")
-        question = self._question(lambda r, c: posterior.std(r, c, of), 1, of)
-        if of == "value":
-            question = replace(question, when_observed=lambda values: 0.0)
-        return self._ask_or_all(question, rows, cols, unseen)[0]
-
-    def levels(self, column: Any) -> list[Any]:
-        """The values that a binary, ordinal or nominal column can take.
-
-        Parameters
-        ----------
-        column
-            Its label, or its position if the columns have none.
-
-        Returns
-        -------
-        The levels, in the order of `probabilities`.
-
-        Examples
-        --------
-        >>> fit.levels("arm")
-        ['drug', 'placebo']
-        """
-        return columns.level_labels(self.layout, *self._discrete(column))
-
-    def probabilities(self, column: Any) -> Any:
-        """The probability of each level of a binary, ordinal or nominal column, in each row.
-
-        Parameters
-        ----------
-        column
-            Its label, or its position if the columns have none.
-
-        Returns
-        -------
-        (rows, levels), as a frame headed by the levels if the data is a frame, and else as an
-        array. An observed cell has probability 1 at its own level.
-
-        Examples
-        --------
-        >>> fit.probabilities("arm")["drug"]
-        """
-        types, at = self._discrete(column)
-        data = self.observations.dense(np.array([at]))
-        chances = (data == np.array(types[at].levels)).astype(np.float64)
-        if len(holes := np.flatnonzero(np.isnan(data))):
-            chances[holes] = self._chances(holes, at)
-        return results.by_row(self.layout, chances, self.levels(column))
-
-    def sample(
-        self, rows: Any, cols: Any, *, of: Target = "value", unseen: Unseen = "raise"
-    ) -> Array:
-        """Joint draws, so that any function of cells gets an interval.
-
-        Parameters
-        ----------
-        rows, cols, of, unseen
-            See `Fit`.
-
-        Returns
-        -------
-        A (chains, draws, cells) array.
-
-        Examples
-        --------
-        >>> totals = fit.sample(frame.index, "cost").sum(axis=-1)
-        """
-        return self._draws(*self._positions(rows, cols, unseen), of)
-
-    def imputations(self, count: int, *, long: bool = False) -> Any:
-        """Completed copies, each with its holes drawn afresh.
-
-        Parameters
-        ----------
+        analysis
+            From a completed copy to a statsmodels result, or to a pair of estimates and their
+            variances or covariance matrix.
         count
-            How many. They come from stored draws that lie as far apart as they can.
-        long
-            Whether to stack them in one frame, numbered from 1 in a column "imputation".
+            The number of imputations.
+        df
+            As for `rankfill.pool`.
 
         Returns
         -------
-        A list of copies in the data's container, or that frame.
+        Pooled
 
         Examples
         --------
-        >>> shares = [(copy["arm"] == "drug").mean() for copy in fit.imputations(20)]
+        >>> fit.pool(lambda copy: smf.ols("y ~ arm + base", copy).fit()).table
         """
-        posterior, count = self._posterior("imputations"), whole_number("count", count, 1)
-        picks = _spread_draws(posterior, count)
-        question = self._question(
-            lambda r, c: posterior.sample(r, c, "value", picks), count, "value"
-        )
-        wrap = self.layout.container.wrap
-        copies = [wrap(matrix, completed=True) for matrix in self._queries.everywhere(question)]
-        return results.stacked(self.layout, copies) if long else copies
+        if not callable(analysis):
+            raise InputError(
+                "analysis must be a function of one completed copy. For analyses that have been "
+                "run already, use rf.pool."
+            )
+        copies = self.imputations(whole_number("count", count, 2))
+        return pool_analyses([analysis(copy) for copy in copies], df)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `rankfill.load` reads. It holds the data, and no pickle."""
+        """Write one file that `rankfill.load` reads. It holds the data, and no pickle.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> fit.save("table.rankfill")
+        """
         from rankfill.api.storage import FORMAT
 
         settings = replace(self.task.settings, workers=None, checkpoint=None, progress=False)
@@ -356,137 +79,64 @@ class Fit:
         FORMAT.write(checked_path("path", path), portable)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page on what was filled and how far to trust it."""
-        from rankfill import report
+        """Write one self-contained HTML page on what was filled and how far to trust it.
 
-        report.write_report(self, checked_path("path", path))
+        Parameters
+        ----------
+        path
+            The file. Writing it takes about as long as the fit did.
+
+        Examples
+        --------
+        >>> fit.report("report.html")
+        """
+        report.write_report(self, path)
 
     def to_arviz(self, rows: Any = None, cols: Any = None) -> Any:
-        """An ArviZ DataTree: the trace, and the signal at the given or at 200 seeded cells."""
-        from rankfill.api.arviz import data_tree
-        from rankfill.mcmc.diagnostics import watched_cells
+        """The draws for ArviZ.
 
+        Parameters
+        ----------
+        rows, cols
+            The cells whose signal is exported; by default those that convergence was judged on.
+
+        Returns
+        -------
+        A DataTree.
+
+        Examples
+        --------
+        >>> arviz_stats.summary(fit.to_arviz())
+        """
         if rows is None and cols is None:
             rows, cols = watched_cells(self.observations, self.task.settings.seed)
         else:
             rows, cols = (positions.ravel() for positions in self._positions(rows, cols, "raise"))
         return data_tree(self.trace, self._draws(rows, cols, "signal"), rows, cols, self.layout)
 
-    def __repr__(self) -> str:
-        return summarise(
-            self.task, self.layout, self.model, self.inference, self.warnings, self.notes
-        )
-
     def _repr_html_(self) -> str:
-        from rankfill import report
-
         return report.summary_html(self)
-
-    @property
-    def _queries(self) -> Queries:
-        return Queries(self.observations, self.task.settings.workers)
-
-    def _posterior(self, wanted: str) -> Posterior:
-        if not isinstance(self.inference.estimate, Posterior):
-            raise InputError(
-                f"{type(self.model).__name__} is a point estimate and has no {wanted}. "
-                "rf.Adaptive(), the default, rf.NuclearNorm() and rf.NormalProduct() give them."
-            )
-        return self.inference.estimate
-
-    def _question(self, answer: Any, depth: int, of: Target = "signal") -> Question:
-        if of not in ("value", "signal"):
-            raise InputError(f'of must be "value" or "signal", not {of!r}.')
-        chains, draws = getattr(self.inference.estimate, "draw_shape", (1, 1))
-        chunk = int(np.clip(_CHUNK_NUMBERS // max(depth, chains * draws, 1), 2**8, 2**16))
-        return Question(answer, depth, chunk, np.asarray if of == "value" else None)
-
-    def _positions(self, rows: Any, cols: Any, unseen: Unseen) -> tuple[Array, Array]:
-        if unseen not in ("raise", "prior"):
-            raise InputError(f'unseen must be "raise" or "prior", not {unseen!r}.')
-        if rows is None or cols is None:
-            raise InputError("Give both rows and cols. One row pairs with any number of columns.")
-        mend = 'To answer from the prior instead, pass unseen="prior".'
-        cols = self.layout.modelled_positions(cols, allow_unknown=unseen == "prior", mend=mend)
-        rows = self.layout.rows.positions(rows, allow_unknown=unseen == "prior", mend=mend)
-        try:
-            rows, cols = np.broadcast_arrays(rows, cols)
-        except ValueError:
-            raise InputError(
-                f"rows and cols are paired, and the shapes {rows.shape} and {cols.shape} do not "
-                "broadcast. For every combination, give rows as a column: np.array(rows)[:, None]."
-            ) from None
-        return rows, cols
-
-    def _draws(self, rows: Array, cols: Array, of: Target) -> Array:
-        posterior = self._posterior("draws")
-        chains, draws = posterior.draw_shape
-        picks = np.arange(chains * draws)
-        question = self._question(lambda r, c: posterior.sample(r, c, of, picks), len(picks), of)
-        return self._queries.at(question, rows, cols).reshape(chains, draws, rows.size)
-
-    def _ask(self, question: Question, rows: Array, cols: Array) -> list[Any]:
-        answers = self._queries.at(question, rows, cols)
-        return [answer.reshape(rows.shape)[()] for answer in answers]
-
-    def _ask_or_all(
-        self, question: Question, rows: Any, cols: Any, unseen: Unseen, ranked: bool = False
-    ) -> list[Any]:
-        if rows is not None or cols is not None:
-            return self._ask(question, *self._positions(rows, cols, unseen))
-        return [self._wrapped(matrix, ranked) for matrix in self._queries.everywhere(question)]
-
-    def _wrapped(self, matrix: Array, ranked: bool = False) -> Any:
-        """The container around answers of which nominal columns have none."""
-        kinds = columns.modelled_kinds(self.observations, self.inference.types)
-        if len(nominal := np.flatnonzero(kinds == "nominal")):
-            matrix[:, nominal] = self.observations.dense(nominal)
-        return self.layout.container.wrap(matrix, completed=False, ranked=ranked)
-
-    def _discrete(self, column: Any) -> tuple[ColumnTypes, int]:
-        """The types, and the position of one column that has levels."""
-        found = self.layout.modelled_positions(column, allow_unknown=False, mend="")
-        if found.ndim:
-            raise InputError(f"Give one column, not {column!r}.")
-        at, types = int(found), self.inference.types
-        if types is None or not isinstance(self.inference.estimate, TypedPosterior):
-            raise InputError(
-                f"This {type(self.model).__name__} fit takes every column to be continuous, so "
-                "none has levels. Fit with rf.Adaptive(), the default."
-            )
-        if types[at].kind not in ("binary", "ordinal", "nominal"):
-            raise InputError(
-                f"The {self.layout.columns.name(at)} is {types[at].kind}, and has no levels. Ask "
-                'for a quantile, or fit again with its type given as "ordinal" or "nominal".'
-            )
-        return types, at
-
-    def _chances(self, rows: Array, column: int) -> Array:
-        """(rows, levels) from the posterior, whether or not the cells were observed."""
-        posterior, types = self.inference.estimate, self.inference.types
-        assert isinstance(posterior, TypedPosterior)
-        assert types is not None
-        question = self._question(
-            lambda r, c: posterior.probabilities(r, column).T, len(types[column].levels)
-        )
-        return self._queries.at(question, rows, rows).T
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote."""
+    """Read a fit that `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> rf.load("table.rankfill").completed()
+    """
     from rankfill.api.storage import FORMAT
 
     fit = FORMAT.read(checked_path("path", path))
     if not isinstance(fit, Fit):
         raise InputError(f"{path} is not a {FORMAT.kind}. {FORMAT.mend}")
     return fit
-
-
-def _spread_draws(posterior: Posterior, count: int) -> Array:
-    """Picks as far apart as they can be, and so nearest to independent.
-
-    Past the stored draws they go round again, with fresh noise.
-    """
-    total = int(np.prod(posterior.draw_shape))
-    total *= -(-count // total)
-    return (2 * np.arange(count) + 1) * total // (2 * count)

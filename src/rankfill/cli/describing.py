@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rankfill.api.summary import facts, model_name
 from rankfill.cli.terminal import Summary, in_command_words
 from rankfill.errors import Interrupted, InterruptedInWarmup
 from rankfill.mcmc.diagnostics import extremes
 from rankfill.phrases import listed
+from rankfill.results.summary import facts, model_name
 
 if TYPE_CHECKING:
     from rankfill.api.result import Fit

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 import rankfill
-from rankfill.api.evaluation import Evaluation
-from rankfill.api.summary import model_name
 from rankfill.cli.arguments import build_model, check_exists, fit_arguments
 from rankfill.cli.describing import describe_reading
 from rankfill.cli.options import Modelling, Running, Source
@@ -21,6 +19,8 @@ from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
 from rankfill.errors import InputError
 from rankfill.files.formats import family
 from rankfill.phrases import counted, listed
+from rankfill.results.scores import Evaluation
+from rankfill.results.summary import model_name
 
 
 def evaluate_file(

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 import rankfill
-from rankfill.api.result import Unseen
 from rankfill.checks import share
 from rankfill.cli.arguments import check_exists
 from rankfill.cli.terminal import Summary
@@ -22,6 +21,7 @@ from rankfill.files.output import check_targets
 from rankfill.files.table import Edits
 from rankfill.files.wanted import read_wanted
 from rankfill.phrases import counted
+from rankfill.results.fitted import Unseen
 
 
 @dataclass(frozen=True)

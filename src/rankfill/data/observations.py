@@ -76,6 +76,16 @@ class Observations:
         parts = np.array_split(self.cols, 1 + self.count // max(2**22, self.shape[1]))
         return np.asarray(sum(np.bincount(part, minlength=self.shape[1]) for part in parts))
 
+    @property
+    def hole_counts(self) -> Array:
+        """(columns,)."""
+        return np.asarray(self.shape[0] - self.column_counts)
+
+    def at(self, rows: Array, cols: Array) -> Array:
+        """(cells,) the value of each cell, or NaN for a hole."""
+        found = self.locate(rows, cols)
+        return np.where(found < 0, np.nan, self.values[found])
+
     def column_name(self, position: int) -> str:
         """The column as a message should name it."""
         return repr(position if self.column_labels is None else self.column_labels[position])

@@ -86,6 +86,10 @@ def _of_numbers(column: Column, numbers: Array, hint: Hint | None) -> Role | Non
     if hint in ("identifier", "name") or too_long:
         assert column.labels is not None
         return _of_labels(column, column.labels, "identifier")
+    # Beside one or two others, a column that counts 1, 2, 3 may well be what they depend on.
+    counts = complete and len(seen) >= _FEWEST_ROWS and (np.diff(seen) == 1).all()
+    if counts and column.table.columns.size > 3 and not str(column.label).isdecimal():
+        return _left(column, "identifier")
     if hint == "serial" and len(np.unique(seen)) == len(seen):
         consecutive = np.ptp(seen) < 1.25 * len(numbers)
         one_length = seen.min() >= 10**4 and np.ptp(np.floor(np.log10(seen))) == 0

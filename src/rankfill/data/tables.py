@@ -59,7 +59,7 @@ class Reader:
         """
         given, axis = given_by_position(types or {}, self.table.columns), self.table.columns
         roles: dict[int, Role] = {}
-        doubtful = self._empty_or_huge() if types is not None else np.zeros(axis.size, bool)
+        doubtful = self._unusual() if types is not None else np.zeros(axis.size, bool)
         for at, dtype in enumerate(self.table.dtypes):
             label = None if axis.labels is None else axis.labels[at]
             role: Role | None = None
@@ -76,13 +76,14 @@ class Reader:
                 self._columns.pop(at, None)  # These are read together, which is quicker.
         return self._with_one_clock(roles, given)
 
-    def _empty_or_huge(self) -> Array:
-        """(columns,) which named number columns need a look of their own, whatever the name."""
+    def _unusual(self) -> Array:
+        """(columns,) which named number columns are empty, huge or count up, whatever the name."""
         flags = np.isin(self.table.dtypes, ("floats", "integers"))
         if self.table.columns.labels is None or not flags.any():
             return np.zeros_like(flags)
-        highest = np.fmax.reduce(self.table.numbers(np.flatnonzero(flags)), initial=-np.inf)
-        flags[flags] = np.abs(highest) > 2**53
+        numbers = self.table.numbers(np.flatnonzero(flags))
+        counters = (np.diff(numbers[:8], axis=0) == 1).all(axis=0)
+        flags[flags] = counters | (np.abs(np.fmax.reduce(numbers, initial=-np.inf)) > 2**53)
         return flags
 
     def _with_one_clock(

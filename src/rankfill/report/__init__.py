@@ -1,5 +1,6 @@
 """The HTML report of a fit, its summary for notebooks, and its plots one by one."""
 
+from rankfill.report.imputed import plot_imputed
 from rankfill.report.page import summary_html, write_report
 from rankfill.report.plots import (
     plot_before_after,
@@ -15,6 +16,7 @@ __all__ = [
     "plot_before_after",
     "plot_calibration",
     "plot_errors",
+    "plot_imputed",
     "plot_missingness",
     "plot_spectrum",
     "plot_traces",

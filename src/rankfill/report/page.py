@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankfill import __version__
-from rankfill.api.evaluation import Evaluation
-from rankfill.api.options import checked_path
-from rankfill.api.result import Fit
-from rankfill.api.summary import facts, model_name
 from rankfill.atomic import check_writable, replacing
-from rankfill.report import plots, tables, trust
+from rankfill.checks import checked_path
+from rankfill.report import imputed, plots, tables, trust
 from rankfill.report.window import Window
+from rankfill.results.fitted import Fitted
+from rankfill.results.scores import Evaluation
+from rankfill.results.summary import facts, model_name
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "rankfill", "font.size": 9, "axes.titlesize": 10}
 
 
-def summary_html(fit: Fit) -> str:
+def summary_html(fit: Fitted) -> str:
     """What `print(fit)` shows, as an HTML fragment. It computes nothing."""
     return _templates().get_template("summary.html").render(_summary(fit))
 
 
 def write_report(
-    fit: Fit, path: str | os.PathLike[str], evaluation: bool | Evaluation = True
+    fit: Fitted, path: str | os.PathLike[str], evaluation: bool | Evaluation = True
 ) -> None:
     """Write one self-contained page on what was filled and how far to trust it.
 
@@ -60,6 +60,9 @@ def write_report(
     if fit.validation is not None:
         pictures["validation"] = _picture(plots.plot_validation, fit, 2.6)
 
+    rng = np.random.default_rng(fit.task.settings.seed)
+    compared = imputed.comparisons(fit, rng)
+
     page = (
         _templates()
         .get_template("report.html")
@@ -73,13 +76,15 @@ def write_report(
             columns=tables.column_rows(window, tested),
             doubtful=tables.doubtful_rows(window),
             pictures=pictures,
+            panels=[(own.name, _picture(imputed.draw_comparison, own, 2, 3)) for own in compared],
+            extrapolations=imputed.extrapolations(fit, compared, rng),
         )
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _summary(fit: Fit) -> dict[str, Any]:
+def _summary(fit: Fitted) -> dict[str, Any]:
     lines = facts(fit.task, fit.layout, fit.inference)
     return {"fit": fit, "model": model_name(fit.model), "facts": lines}
 
@@ -94,7 +99,7 @@ def _templates() -> Environment:
     return environment
 
 
-def _picture(plot: Callable[..., object], subject: object, height: float) -> str:
+def _picture(plot: Callable[..., object], subject: object, height: float, width: float = 9) -> str:
     """A plot as an SVG data address, the same whatever the user's matplotlib settings."""
     from matplotlib import style
     from matplotlib.figure import Figure
@@ -102,7 +107,7 @@ def _picture(plot: Callable[..., object], subject: object, height: float) -> str
     svg = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure = Figure(figsize=(9, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
         plot(subject, figure)
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

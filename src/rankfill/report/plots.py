@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankfill.api.evaluation import Evaluation
-from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.data.axis import Axis
 from rankfill.data.units import column_moments
@@ -15,19 +13,21 @@ from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.report.window import Window, label, observed_shares
+from rankfill.results.fitted import Fitted
+from rankfill.results.scores import Evaluation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BLUE, _ORANGE, _GREY = "#2563a8", "#d9730d", "#9aa3ad"
+BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa3ad"
 _MOST_TICKS = 30
 _MOST_POINTS = 2000
 _MOST_TRACES = 3
 _MOST_BARS = 100
 
 
-def plot_missingness(fit: Fit, figure: Figure | None = None) -> Figure:
+def plot_missingness(fit: Fitted, figure: Figure | None = None) -> Figure:
     """Where the holes are. A large matrix is shown in blocks, shaded by their observed share."""
     figure, (axes,) = _panels(figure, 1, 3.8)
     shares, (height, width) = observed_shares(fit.observations), fit.shape
@@ -43,7 +43,7 @@ def plot_missingness(fit: Fit, figure: Figure | None = None) -> Figure:
     return figure
 
 
-def plot_before_after(fit: Fit, figure: Figure | None = None) -> Figure:
+def plot_before_after(fit: Fitted, figure: Figure | None = None) -> Figure:
     """The data, the result, and each fill's uncertainty (or, with no holes, the noise removed)."""
     return draw_window(Window(fit), figure)
 
@@ -56,7 +56,10 @@ def draw_window(window: Window, figure: Figure | None = None) -> Figure:
         scales = np.where(scales > 0, scales, 1.0)
     has_holes = fit.observations.density < 1
     before = (window.data - centres) / scales
-    after = ((window.completed if has_holes else window.signal) - centres) / scales
+    after = (
+        (window.completed if has_holes else np.where(window.labelled, window.data, window.signal))
+        - centres
+    ) / scales
     third = window.doubt if has_holes else np.abs(window.data - window.signal)
     figure, panels = _panels(figure, 2 if third is None else 3, 4.2)
 
@@ -84,12 +87,12 @@ def draw_window(window: Window, figure: Figure | None = None) -> Figure:
     return figure
 
 
-def plot_spectrum(fit: Fit, figure: Figure | None = None) -> Figure:
+def plot_spectrum(fit: Fitted, figure: Figure | None = None) -> Figure:
     """The signal's leading singular values, those within the fit's rank in colour."""
     figure, (axes,) = _panels(figure, 1, 2.8)
     values = fit.inference.spectrum[:_MOST_BARS]
     places = np.arange(1, len(values) + 1)
-    axes.bar(places, values, color=[_BLUE if place <= fit.rank else _GREY for place in places])
+    axes.bar(places, values, color=[BLUE if place <= fit.rank else GREY for place in places])
     axes.set(xlabel="pattern", ylabel="strength (singular value)", title=f"Rank {fit.rank}")
     axes.set(xlim=(0.3, max(len(values), 5) + 0.7), ylim=(0, None))
     axes.locator_params(axis="x", integer=True)
@@ -98,15 +101,23 @@ def plot_spectrum(fit: Fit, figure: Figure | None = None) -> Figure:
 
 def plot_errors(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
     """The error on hidden cells beside that of column means, and fills against true values."""
-    figure, (bars, points) = _panels(figure, 2, 3.3)
+    numbers, has_labels = (
+        np.flatnonzero(~evaluation.cells.categorical),
+        evaluation.error_rate is not None,
+    )
+    figure, panels = _panels(figure, 2 * bool(len(numbers)) + has_labels, 3.3)
+    if has_labels:
+        rates = 100 * np.array([evaluation.baseline_error_rate, evaluation.error_rate])
+        _bars(panels[-1], "commonest labels", rates)
+        panels[-1].set(title="Wrong labels", ylabel="share of hidden labels (%)")
+    if not len(numbers):
+        return figure
+    bars, points = panels[:2]
     unit = "column standard deviations" if evaluation.standardised else "the data's units"
-    errors = [evaluation.baseline_rmse, evaluation.rmse]
-    drawn = bars.bar(["column averages", "this fit"], errors, color=[_GREY, _BLUE], width=0.55)
-    bars.bar_label(drawn, fmt="%.3g", padding=2)
-    bars.margins(y=0.15)
+    _bars(bars, "column averages", np.array([evaluation.baseline_rmse, evaluation.rmse]))
     bars.set(title="Typical error on hidden cells", ylabel=f"RMSE, in {unit}")
 
-    some = slice(None, None, -(-evaluation.count // _MOST_POINTS))
+    some = numbers[:: -(-len(numbers) // _MOST_POINTS)]
     pairs = np.stack([evaluation.predicted[some], evaluation.actual[some]])
     if evaluation.standardised:
         moments = column_moments(evaluation.fit.observations)[1:]
@@ -114,12 +125,18 @@ def plot_errors(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
         pairs = (pairs - centres) / np.where(scales > 0, scales, 1.0)
     opacity = float(np.clip(150 / pairs.shape[1], 0.2, 0.8))
     points.scatter(
-        pairs[0], pairs[1], s=12, color=_BLUE, alpha=opacity, linewidths=0, rasterized=True
+        pairs[0], pairs[1], s=12, color=BLUE, alpha=opacity, linewidths=0, rasterized=True
     )
     middle = float(pairs.mean())
-    points.axline((middle, middle), slope=1, color=_ORANGE, linewidth=1)
+    points.axline((middle, middle), slope=1, color=ORANGE, linewidth=1)
     points.set(title="A perfect fill lies on the line", xlabel="fill", ylabel="hidden value")
     return figure
+
+
+def _bars(axes: Axes, baseline: str, errors: Array) -> None:
+    drawn = axes.bar([baseline, "this fit"], errors, color=[GREY, BLUE], width=0.55)
+    axes.bar_label(drawn, fmt="%.3g", padding=2)
+    axes.margins(y=0.15)
 
 
 def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
@@ -127,10 +144,10 @@ def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Fi
     levels, coverages = evaluation.calibration()
     figure, (axes,) = _panels(figure, 1, 3.4)
     promised = np.linspace(0, 1, 101)
-    chance = 2 * np.sqrt(promised * (1 - promised) / min(evaluation.count, 5000))
+    chance = 2 * np.sqrt(promised * (1 - promised) / min(evaluation.effective_count, 5000))
     band = 100 * np.clip([promised - chance, promised + chance], 0, 1)
-    axes.fill_between(100 * promised, *band, color=_GREY, alpha=0.35, lw=0, label="as promised")
-    axes.plot(100 * levels, 100 * coverages, "o-", color=_BLUE, markersize=4, label="this fit")
+    axes.fill_between(100 * promised, *band, color=GREY, alpha=0.35, lw=0, label="as promised")
+    axes.plot(100 * levels, 100 * coverages, "o-", color=BLUE, markersize=4, label="this fit")
     axes.text(98, 4, "ranges too narrow", ha="right", color="dimgrey")
     axes.text(2, 96, "ranges wider than needed", va="top", color="dimgrey")
     axes.set(xlim=(0, 100), ylim=(0, 102))
@@ -139,14 +156,15 @@ def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Fi
     return figure
 
 
-def plot_traces(fit: Fit, figure: Figure | None = None) -> Figure:
+def plot_traces(fit: Fitted, figure: Figure | None = None) -> Figure:
     """One cell's signal and the statistics that were not held fixed, a line for each chain."""
     posterior = fit.inference.estimate
     if not isinstance(posterior, Posterior):
         raise InputError("This fit has no chains to trace. rf.Adaptive(), the default, has.")
     rows, cols = watched_cells(fit.observations, fit.task.settings.seed)
     picks = np.arange(np.prod(posterior.draw_shape))
-    cell = posterior.sample(rows[:1], cols[:1], "signal", picks).reshape(posterior.draw_shape)
+    at = [np.isfinite(posterior.mean(rows, cols)).argmax()]  # A nominal cell has no signal.
+    cell = posterior.sample(rows[at], cols[at], "signal", picks).reshape(posterior.draw_shape)
     traces = [("one cell's estimate", cell)] + [
         (name.replace("_", " "), values)
         for name, values in fit.trace.items()
@@ -160,24 +178,29 @@ def plot_traces(fit: Fit, figure: Figure | None = None) -> Figure:
     return figure
 
 
-def plot_validation(fit: Fit, figure: Figure | None = None) -> Figure:
+def plot_validation(fit: Fitted, figure: Figure | None = None) -> Figure:
     """Held-out error along the path of penalties, with the one that was chosen."""
     if fit.validation is None or fit.penalty is None:
         raise InputError("This fit chose no penalty on held-out cells. rf.SoftImpute() does.")
     figure, (axes,) = _panels(figure, 1, 2.8)
-    axes.plot(fit.validation.penalties, fit.validation.rmse, "o-", color=_BLUE, markersize=4)
-    axes.axvline(fit.penalty, color=_ORANGE, label="chosen")
+    axes.plot(fit.validation.penalties, fit.validation.rmse, "o-", color=BLUE, markersize=4)
+    axes.axvline(fit.penalty, color=ORANGE, label="chosen")
     axes.set_xscale("log" if (fit.validation.penalties > 0).all() else "linear")
     axes.set(xlabel="penalty", ylabel="held-out RMSE")
     axes.legend(frameon=False)
     return figure
 
 
-def _panels(figure: Figure | None, count: int, height: float) -> tuple[Figure, list[Axes]]:
-    if figure is None:
-        from matplotlib import pyplot
+def new_figure(figure: Figure | None, height: float) -> Figure:
+    if figure is not None:
+        return figure
+    from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=(9, height), layout="constrained")
+    return pyplot.figure(figsize=(9, height), layout="constrained")
+
+
+def _panels(figure: Figure | None, count: int, height: float) -> tuple[Figure, list[Axes]]:
+    figure = new_figure(figure, height)
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
@@ -185,7 +208,7 @@ def _panels(figure: Figure | None, count: int, height: float) -> tuple[Figure, l
 
 
 def _image(axes: Axes, matrix: Array, **style: Any) -> Any:
-    axes.spines[:].set(visible=True, color=_GREY)
+    axes.spines[:].set(visible=True, color=GREY)
     return axes.imshow(matrix, aspect="auto", interpolation="none", **style)
 
 
@@ -198,7 +221,9 @@ def _span(values: Array) -> tuple[float, float]:
     return float(low), float(high if high > low else low + max(1.0, abs(low)))
 
 
-def _name_lines(axes: Axes, fit: Fit, rows: Array | range, cols: Array | range, most: int) -> None:
+def _name_lines(
+    axes: Axes, fit: Fitted, rows: Array | range, cols: Array | range, most: int
+) -> None:
     """Tick the rows and columns of an image with their labels, which are never read as TeX."""
     axes.set_yticks(*_ticks(fit.layout.rows, rows, 8), parse_math=False, fontsize=8)
     places, names = _ticks(fit.layout.columns, cols, 5 if fit.column_labels is None else most)

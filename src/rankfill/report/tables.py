@@ -6,38 +6,50 @@ import math
 
 import numpy as np
 
-from rankfill.api.evaluation import Evaluation
 from rankfill.data.units import column_moments
-from rankfill.report.window import Window, label
+from rankfill.report.window import Window, label, printable
+from rankfill.results import columns
+from rankfill.results.scores import Evaluation
 
-_MOST_COLUMNS = 25
+_MOST_COLUMNS = 48
 _MOST_FILLS = 8
 _FEWEST_HIDDEN = 5
 
 
 def column_rows(window: Window, evaluation: Evaluation | None) -> list[list[str]]:
-    """Name, holes and average; then the held-out errors of the fit and of the column's average.
+    """Name, type, holes and typical value; then the held-out errors of the fit and of that value.
 
     Empty for a wide matrix of nameless columns in one unit, such as a picture.
     """
     fit = window.fit
     if fit.shape[1] > _MOST_COLUMNS and fit.column_labels is None and np.ndim(fit.noise) == 0:
         return []
-    counts, means, spreads = column_moments(fit.observations)
+    cells, types = fit.observations, fit.inference.types
+    counts, means, spreads = column_moments(cells)
     chosen = np.argsort(-counts if window.shows_fullest else counts, kind="stable")[:_MOST_COLUMNS]
-    if evaluation is not None:
-        trained = column_moments(evaluation.fit.observations)[1]
+    kinds, labelled = columns.modelled_kinds(cells, types), columns.categorical(cells, types)
     table = []
     for column in np.sort(chosen):
-        holes = fit.shape[0] - counts[column]
-        row = [label(fit.layout.columns, column), f"{holes:,} ({holes / fit.shape[0]:.0%})"]
-        row.append(rounded(means[column], spreads[column]) if counts[column] else "–")
+        holes = cells.hole_counts[column]
+        row = [label(fit.layout.columns, column), kinds[column]]
+        row.append(f"{holes:,} ({holes / fit.shape[0]:.0%})")
+        is_label = types is not None and column in labelled and counts[column] > 0
+        if is_label:
+            assert types is not None
+            tally = np.sum(cells.values[cells.cols == column, None] == types[column].levels, axis=0)
+            row.append(
+                printable(columns.level_labels(fit.layout, types, column)[tally.argmax()], 16)
+            )
+        else:
+            row.append(rounded(means[column], spreads[column]) if counts[column] else "–")
         if evaluation is not None:
-            own = evaluation.cols == column
-            for guess in (evaluation.predicted[own], trained[column]):
-                misses = guess - evaluation.actual[own]
-                error = math.sqrt(np.mean(misses**2)) if len(misses) >= _FEWEST_HIDDEN else math.nan
-                row.append(rounded(error, error))
+            own = {name: values[column] for name, values in evaluation.by_column.items()}
+            enough = own["hidden"] >= _FEWEST_HIDDEN
+            for error in (own["error"], own["baseline_error"]):
+                text = f"{error:.0%} wrong" if is_label else rounded(error, error)
+                row.append(text if enough else "–")
+            if evaluation.coverage is not None:
+                row.append(f"{own['coverage']:.0%}" if enough else "–")
         table.append(row)
     return table
 

@@ -8,14 +8,16 @@ from typing import Literal
 
 import numpy as np
 
-from rankfill.api.evaluation import Evaluation, evaluate_task
-from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.errors import InputError
-from rankfill.phrases import counted
+from rankfill.phrases import counted, listed
+from rankfill.report.window import label
+from rankfill.results.fitted import Fitted
+from rankfill.results.scores import Evaluation, evaluate_task
 
 _FEWEST_TO_JUDGE = 30
 _LEAST_GAP = 4
+_NO_GAIN = 0.98
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Verdict:
     tone: Literal["good", "poor", "plain"] = "plain"
 
 
-def check(fit: Fit, wanted: bool | Evaluation) -> Check:
+def check(fit: Fitted, wanted: bool | Evaluation) -> Check:
     """Fit again with some observed cells hidden, unless the caller has or declines."""
     if isinstance(wanted, Evaluation):
         if wanted.fit.shape != fit.shape:
@@ -48,18 +50,22 @@ def check(fit: Fit, wanted: bool | Evaluation) -> Check:
     # Small tables give up to a fifth, so that there are enough hidden cells to judge by.
     fraction = float(np.clip(2 * _FEWEST_TO_JUDGE / fit.observations.count, 0.1, 0.2))
     try:
-        evaluation = evaluate_task(fit.task, fit.model, "runs" if gap else "cells", fraction, gap)
+        evaluation = evaluate_task(
+            fit.task, fit.model, fit.layout, "runs" if gap else "cells", fraction, gap
+        )
     except InputError as error:
         return Check(None, f"With cells hidden, this fit cannot be repeated. {error}")
     manner = f"in stretches of {gap}, like the real holes" if gap else "chosen at random"
     return Check(
         evaluation,
         f"The model was fitted again with {evaluation.count:,} observed cells hidden, {manner}, "
-        "and its fills were compared with the hidden values.",
+        "and its fills were compared with the hidden values."
+        + " Each column counts in proportion to its real holes."
+        * evaluation.weighted,
     )
 
 
-def _typical_gap(fit: Fit) -> int | None:
+def _typical_gap(fit: Fitted) -> int | None:
     """The length of the stretch around a typical hole, where holes plainly come in stretches.
 
     Single hidden cells have their neighbours to lean on, which would flatter the fills of gaps.
@@ -85,13 +91,15 @@ def _median_run(missing: Array) -> int:
     return int(np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf"))
 
 
-def verdicts(fit: Fit, evaluation: Evaluation | None) -> list[Verdict]:
+def verdicts(fit: Fitted, evaluation: Evaluation | None) -> list[Verdict]:
     """The answers that open the report."""
     found = [_filled(fit)]
     if evaluation is not None:
-        found.append(_accuracy(evaluation))
+        found.append(_accuracy(fit, evaluation))
         if evaluation.coverage is not None:
-            found.append(_honesty(evaluation.coverage, evaluation.level, evaluation.count))
+            found.append(
+                _honesty(evaluation.coverage, evaluation.level, evaluation.effective_count)
+            )
     if fit.diagnostics is None:
         found.append(Verdict("Are there error bars?", "No", "This model gives one best guess."))
     elif fit.diagnostics.converged:
@@ -103,13 +111,13 @@ def verdicts(fit: Fit, evaluation: Evaluation | None) -> list[Verdict]:
     return found
 
 
-def _filled(fit: Fit) -> Verdict:
+def _filled(fit: Fitted) -> Verdict:
     total = fit.shape[0] * fit.shape[1]
-    holes = total - fit.observations.count
+    holes = int(fit.observations.hole_counts.sum())
     if not holes:
         detail = f"All {total:,} cells were observed. The fit separates their pattern from noise."
         return Verdict("What was filled?", "No holes", detail)
-    detail = f"The other {fit.observations.count:,} were observed, and are left as they are."
+    detail = f"The other {total - holes:,} were observed, and are left as they are."
     answer = counted(holes, "cell")
     # A column with nothing observed has no scale of its own, so mixed units leave it empty.
     empty = np.flatnonzero(fit.observations.column_counts == 0)
@@ -119,19 +127,28 @@ def _filled(fit: Fit) -> Verdict:
     return Verdict("What was filled?", answer, detail)
 
 
-def _accuracy(evaluation: Evaluation) -> Verdict:
+def _accuracy(fit: Fitted, evaluation: Evaluation) -> Verdict:
     question = "How good are the fills?"
-    if evaluation.count < _FEWEST_TO_JUDGE:
-        return Verdict(question, "Too few to tell", f"Only {evaluation.count} cells were tested.")
-    if evaluation.baseline_rmse == 0 or evaluation.rmse >= 0.98 * evaluation.baseline_rmse:
-        detail = "On hidden cells, each column's average did about as well, or better."
+    if evaluation.effective_count < _FEWEST_TO_JUDGE:
+        tested = counted(int(np.count_nonzero(evaluation.cells.weights)), "cell")
+        return Verdict(
+            question, "Too few to tell", f"Only {tested} like the holes could be tested."
+        )
+    simple = "average" if evaluation.error_rate is None else "average or commonest label"
+    if not evaluation.relative_error < _NO_GAIN:
+        detail = f"On hidden cells, each column's {simple} did about as well, or better."
         return Verdict(question, "No gain", detail, "poor")
-    gain = min(0.99, 1 - evaluation.rmse / evaluation.baseline_rmse)
-    detail = "On hidden cells, against filling each hole with its column's average."
+    gain, own = min(0.99, 1 - evaluation.relative_error), evaluation.by_column
+    detail = f"On hidden cells, against filling each hole with its column's {simple}."
+    judged = (own["holes"] > 0) & (own["hidden"] >= _FEWEST_TO_JUDGE)
+    if len(poor := np.flatnonzero(judged & (own["relative_error"] >= _NO_GAIN))):
+        detail += (
+            f" No gain in {listed((label(fit.layout.columns, at) for at in poor.tolist()), 4)}."
+        )
     return Verdict(question, f"{gain:.0%} less error", detail, "good" if gain > 0.1 else "plain")
 
 
-def _honesty(coverage: float, level: float, count: int) -> Verdict:
+def _honesty(coverage: float, level: float, count: float) -> Verdict:
     question = "Do the error bars hold?"
     detail = f"Ranges meant to hold {level:.0%} of hidden values held {coverage:.0%}."
     slack = max(0.02, 2.5 * math.sqrt(level * (1 - level) / count))

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfill.api.result import Fit
 from rankfill.arrays import Array
 from rankfill.data.axis import Axis
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.estimates.base import Posterior
+from rankfill.results.columns import categorical
+from rankfill.results.fitted import Fitted
 
 _SIDE, _LONGEST_SIDE = 160, 500
 _SPARSE = 0.1
@@ -24,7 +25,7 @@ _LONGEST_LABEL = 40
 class Window:
     """At most `_SIDE`² cells, on rows and columns in their own order. Matrices are (rows, cols)."""
 
-    fit: Fit
+    fit: Fitted
 
     @property
     def shows_fullest(self) -> bool:
@@ -44,7 +45,7 @@ class Window:
         return (len(self.rows), len(self.cols)) == self.fit.shape
 
     @cached_property
-    def by_position(self) -> Fit:
+    def by_position(self) -> Fitted:
         """The fit without its labels, which may repeat."""
         return replace(self.fit, layout=Layout.by_position(self.fit.shape))
 
@@ -52,8 +53,7 @@ class Window:
     def data(self) -> Array:
         """The observations, with NaN in the holes."""
         rows, cols = np.meshgrid(self.rows, self.cols, indexing="ij")
-        found = self.fit.observations.locate(rows.ravel(), cols.ravel()).reshape(rows.shape)
-        return np.where(found < 0, np.nan, self.fit.observations.values[found])
+        return self.fit.observations.at(rows.ravel(), cols.ravel()).reshape(rows.shape)
 
     @cached_property
     def signal(self) -> Array:
@@ -61,17 +61,28 @@ class Window:
 
     @cached_property
     def completed(self) -> Array:
-        if self.fit.task.censored is not None:  # A fill under a limit is not the signal.
+        fit, types = self.fit, self.fit.inference.types
+        if fit.task.censored is not None:  # A fill under a limit is not the signal.
             return np.asarray(self.by_position.completed()[np.ix_(self.rows, self.cols)])
-        return np.where(np.isnan(self.data), self.signal, self.data)
+        fills = self.signal.copy()
+        for place in np.flatnonzero(self.labelled) if types is not None else ():
+            assert types is not None
+            chances = fit.level_probabilities(self.rows, self.cols[place])
+            fills[:, place] = np.take(types[self.cols[place]].levels, chances.argmax(axis=1))
+        return np.where(np.isnan(self.data), fills, self.data)
+
+    @cached_property
+    def labelled(self) -> Array:
+        """(cols,) which hold labels."""
+        return np.isin(self.cols, categorical(self.fit.observations, self.fit.inference.types))
 
     @cached_property
     def doubt(self) -> Array | None:
-        """Each fill's standard deviation, NaN where observed. None for a point estimate."""
+        """Each fill's standard deviation, NaN if observed or a label. None for a point estimate."""
         if not isinstance(self.fit.inference.estimate, Posterior):
             return None
         deviations = self.by_position.std(self.rows[:, None], self.cols)
-        return np.where(np.isnan(self.data), deviations, np.nan)
+        return np.where(np.isnan(self.data) & ~self.labelled, deviations, np.nan)
 
     def _pick(self, counts: Array, across: int) -> Array:
         most = min(_LONGEST_SIDE, _SIDE**2 // min(across, _SIDE))
@@ -104,7 +115,10 @@ def _block_lengths(size: int, blocks: int) -> Array:
 
 def label(axis: Axis, position: int, longest: int = _LONGEST_LABEL) -> str:
     """A row's or column's label as one short, printable line."""
-    value = position if axis.labels is None else axis.labels[position]
+    return printable(position if axis.labels is None else axis.labels[position], longest)
+
+
+def printable(value: object, longest: int = _LONGEST_LABEL) -> str:
     if isinstance(value, np.datetime64):
         value = np.datetime_as_string(value, unit="auto")
     text = "".join(char if char.isprintable() else " " for char in str(value))

@@ -11,7 +11,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data import memory
-from rankfill.errors import InputError
+from rankfill.errors import InputError, Interrupted
 from rankfill.linalg.devices import Device, Processor, open_device
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import DEFAULT_CHAINS, run_chains
@@ -76,15 +76,15 @@ class NuclearNorm:
         device = self._open(task)
         return self._run([self.pose(task)], device, task.settings)[0]
 
-    def infer_stack(self, tasks: Sequence[Task]) -> list[Inference | Exception]:
+    def infer_stack(self, tasks: Sequence[Task]) -> list[Inference | BaseException]:
         """Run tasks that share a device and settings, those of one shape all at once.
 
-        A task that cannot be run has its error in its place.
+        A task that cannot be run has its error in its place, and so has each that Ctrl-C left.
         """
         if not tasks:
             return []
         device, settings = self._open(tasks[0]), tasks[0].settings
-        results: dict[int, Inference | Exception] = {}
+        results: dict[int, Inference | BaseException] = {}
         groups: dict[tuple[int, ...], dict[int, Problem]] = defaultdict(dict)
         for place, task in enumerate(tasks):
             try:
@@ -92,12 +92,26 @@ class NuclearNorm:
                 groups[*problem.data.shape, len(problem.watched)][place] = problem
             except Exception as error:
                 results[place] = error
-        for (rows, columns, _), problems in groups.items():
-            batches = -(-len(problems) // max(1, _STACK_CELLS // (rows * columns)))
-            for places in np.array_split(list(problems), batches):
-                inferences = self._run([problems.pop(place) for place in places], device, settings)
-                results.update(zip(places.tolist(), inferences, strict=True))
-        return [results[place] for place in range(len(tasks))]
+        batches = [
+            {place: problems[place] for place in places.tolist()}
+            for (rows, columns, _), problems in groups.items()
+            for places in np.array_split(
+                list(problems), -(-len(problems) // max(1, _STACK_CELLS // (rows * columns)))
+            )
+        ]
+        for batch in batches:
+            try:
+                inferences = self._run(list(batch.values()), device, settings)
+            except KeyboardInterrupt:
+                break
+            except Exception as error:
+                results.update(dict.fromkeys(batch, error))
+                continue
+            results.update(zip(batch, inferences, strict=True))
+            if any(isinstance(warning, Interrupted) for warning in inferences[0].warnings):
+                break
+        undone = KeyboardInterrupt("Ctrl-C came before its end.")
+        return [results.get(place, undone) for place in range(len(tasks))]
 
     def pose(self, task: Task) -> Problem:
         """Check the task, settle its noise, and lay it out for the sampler."""

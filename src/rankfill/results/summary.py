@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankfill.api.columns import modelled_kinds
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnType, ColumnTypes
 from rankfill.data.layout import Layout
 from rankfill.mcmc.diagnostics import extremes
 from rankfill.models.base import Inference, Model, Task
 from rankfill.phrases import counted, listed
+from rankfill.results.columns import modelled_kinds
 
 _WIDTH = 100
 _MOST_NAMES = 40

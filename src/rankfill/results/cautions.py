@@ -29,7 +29,8 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
                 f"The group column {group.name!r} has {counted(int(holes), 'hole')}. A group is "
                 "never filled, and those rows were fitted without one."
             )
-    sentences = structure_warnings(task.observations)
+    # In a single column, every hole is an empty row.
+    sentences = structure_warnings(task.observations) if task.observations.shape[1] > 1 else ()
     if sentences:
         for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):
             (warnings if grave else notes).append(sentence)
