@@ -198,6 +198,12 @@ class MarginalDraws:
             draws[:, cols == at] = values[(draws[:, cols == at] * len(values)).astype(int)]
         return draws
 
+    def new_rows(self):
+        return self
+
+    def condition(self, cells):
+        return self
+
     def probabilities(self, rows, column):
         shares = np.mean(self.columns[column][:, None] == self.types[column].levels, axis=0)
         return np.tile(shares, (len(rows), 1))

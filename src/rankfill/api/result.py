@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from rankfill import report
@@ -14,6 +15,7 @@ from rankfill.checks import checked_path, whole_number
 from rankfill.errors import InputError
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.results.fitted import Fitted
+from rankfill.results.new_rows import NewRows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +30,26 @@ class Fit(Fitted):
     Asked for by cell, a column of labels answers with positions among `levels(column)`. A nominal
     cell has draws and probabilities, and all else about it is NaN.
     """
+
+    def with_rows(self, data: Any) -> Fit:
+        """New rows under what was learned, with no refit. Each is answered from its own cells.
+
+        Parameters
+        ----------
+        data
+            Anything that `rankfill.fit` takes, or one row as a mapping, a Series or a 1-D array.
+            Columns go by label where there are labels, and one that is left out is all holes.
+
+        Returns
+        -------
+        Fit
+            Of the new rows alone.
+
+        Examples
+        --------
+        >>> fit.with_rows(rf.Cells(["new", "new"], ["Alien", "Up"], [5, 2])).top("new")
+        """
+        return self._new_rows.fit(data, Fit)
 
     def pool(
         self, analysis: Callable[[Any], Any], count: int = 20, *, df: float | None = None
@@ -113,6 +135,10 @@ class Fit(Fitted):
         else:
             rows, cols = (positions.ravel() for positions in self._positions(rows, cols, "raise"))
         return data_tree(self.trace, self._draws(rows, cols, "signal"), rows, cols, self.layout)
+
+    @cached_property
+    def _new_rows(self) -> NewRows:
+        return NewRows.of(self)
 
     def _repr_html_(self) -> str:
         return report.summary_html(self)

@@ -27,6 +27,8 @@ REGISTRY = {
     "Role": "data.layout:Role",
     "LabelColumn": "data.frames:LabelColumn",
     "SeriesContainer": "data.arrays:SeriesContainer",
+    "Markers": "data.markers:Markers",
+    "ClippedEstimate": "estimates.low_rank:ClippedEstimate",
     "Axis": "data.axis:Axis",
     "ArrayContainer": "data.layout:ArrayContainer",
     "PandasContainer": "data.frames:PandasContainer",

@@ -11,6 +11,10 @@ from rankfill.data import memory
 from rankfill.data.observations import Observations
 from rankfill.errors import InputError
 
+LISTED_CELLS = 2**21
+"""Up to here the zeros are listed like any other cell, so that every model can take them."""
+_LISTED_FOR_EACH = 4
+
 
 def check_absent(absent: object, sparse: bool) -> None:
     if absent is not None and not (isinstance(absent, str) and absent in ("hole", "zero")):
@@ -33,8 +37,10 @@ def with_zeros(stored: Observations, rows: Array, cols: Array, absent: str | Non
         )
     if absent != "zero":
         return stored
+    if stored.shape[0] * stored.shape[1] > max(LISTED_CELLS, _LISTED_FOR_EACH * stored.count):
+        return replace(stored, absent=absent, holes=(rows, cols))
     memory.require(40 * stored.shape[0] * stored.shape[1], "taking every absent entry as zero")
     matrix = np.zeros(stored.shape)
     matrix[stored.rows, stored.cols], matrix[rows, cols] = stored.values, np.nan
     whole = Observations.from_dense(matrix)
-    return replace(stored, rows=whole.rows, cols=whole.cols, values=whole.values)
+    return replace(stored, rows=whole.rows, cols=whole.cols, values=whole.values, absent=absent)

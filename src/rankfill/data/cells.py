@@ -37,8 +37,13 @@ class Cells:
     shape: tuple[int, int] | None = None
 
 
-def unpack(cells: Cells) -> tuple[Array, Array, Array, Layout, tuple[bool, bool]]:
-    """Positions and values in the order given, the layout, and which axes have no order."""
+def unpack(
+    cells: Cells, columns: Axis | None = None
+) -> tuple[Array, Array, Array, Layout, tuple[bool, bool]]:
+    """Positions and values in the order given, the layout, and which axes have no order.
+
+    Labels of columns are looked up in `columns`, if it is given.
+    """
     rows, cols = label_array(cells.rows), label_array(cells.cols)
     values = np.asanyarray(cells.values)
     if not (rows.ndim == 1 and rows.shape == cols.shape == values.shape):
@@ -57,6 +62,9 @@ def unpack(cells: Cells) -> tuple[Array, Array, Array, Layout, tuple[bool, bool]
         rows, cols = _within(rows, layout.rows), _within(cols, layout.columns)
         return rows, cols, values, layout, (False, False)
     rows, row_axis, rows_unordered = _numbered(rows, "row")
+    if columns is not None:
+        cols = columns.positions(cols, mend="Leave that cell out.")
+        return rows, cols, values, Layout(row_axis, columns), (rows_unordered, False)
     cols, column_axis, cols_unordered = _numbered(cols, "column")
     return rows, cols, values, Layout(row_axis, column_axis), (rows_unordered, cols_unordered)
 

@@ -175,6 +175,15 @@ class Column:
             return None
         return np.append(times, np.array(["NaT"], times.dtype))[self.labels.codes]
 
+    @property
+    def holes(self) -> Array:
+        """(rows,) bool."""
+        if self.dtype in ("floats", "integers"):
+            return np.asarray(np.isnan(self.as_numbers()))
+        if self.labels is not None:
+            return self.labels.holes
+        return np.array([is_hole(item) for item in self.table.items(self.at)], bool)
+
     @cached_property
     def _labels_as_written(self) -> Labels | None:
         try:

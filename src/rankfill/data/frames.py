@@ -178,7 +178,10 @@ class PandasTable:
                 column = column.cat.add_categories(lacking)
         elif self.dtypes[at] != "text" and role.numbers is None and column.isna().all():
             column = column.astype(object)
-        parts = [column, pd.Series(labels, dtype=column.dtype)]
+        try:
+            parts = [column, pd.Series(labels, dtype=column.dtype)]
+        except (TypeError, ValueError):  # New rows with numbers where the fit had text.
+            parts = [column.astype(object), pd.Series(labels, dtype=object)]
         return pd.concat(parts, ignore_index=True).to_frame(at)
 
 

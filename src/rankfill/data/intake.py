@@ -11,6 +11,7 @@ from rankfill.arrays import Array
 from rankfill.data import memory
 from rankfill.data.absent import check_absent, with_zeros
 from rankfill.data.arrays import ArrayTable, SeriesContainer, as_array, check_dimensions
+from rankfill.data.axis import Axis
 from rankfill.data.cells import Cells, checked_shape, expanded, in_row_order, unpack
 from rankfill.data.column_types import Declared
 from rankfill.data.columns import Table
@@ -49,13 +50,14 @@ def take_in(
     quantities: Collection[Any] = (),
     keep_empty: bool = False,
     series: bool = False,
+    ask: bool = True,
 ) -> TakenIn:
     """The observed cells, in memory of their own, and the way back to the caller's container.
 
     With `types`, even if empty, columns are taken for what they are; without, all numbers are
     modelled and all else passes through. `missing` and `absent` are as for `rankfill.fit`, but by
     default nothing is questioned. `quantities` and `keep_empty` are as for `Reader.roles`.
-    `series` admits data of one dimension, as one column.
+    `series` admits data of one dimension, as one column. Without `ask`, suspected markers pass.
     """
     if isinstance(data, Observations):
         return TakenIn(data, Layout.by_position(data.shape))
@@ -64,19 +66,18 @@ def take_in(
     markers = Markers.of(missing)
     check_absent(absent, is_sparse(data))
     if is_sparse(data):
-        cells, layout, markers = _from_triplets(data, types or {}, markers, absent)
+        cells, layout = _from_triplets(data, types or {}, markers, absent)
     else:
         reader = read(data, markers)
         if not series and reader.table.columns.size == 1:
             check_dimensions(data, np.shape(data))
         cells, layout = observed(data, reader.encoded(reader.roles(types, quantities, keep_empty)))
-        markers = reader.markers
     _check_not_empty(cells)
-    if markers.everywhere != ():
+    if ask and markers.everywhere != ():
         places = np.flatnonzero(
             [True] * cells.shape[1] if layout.modelled is None else layout.modelled
         )
-        trusted = [own for own, at in enumerate(places.tolist()) if markers.at(at) == ()]
+        trusted = [own for own, at in enumerate(places.tolist()) if layout.markers.at(at) == ()]
         refuse_suspects(cells, [*trusted, *cells.categorical])
     return TakenIn(cells, layout)
 
@@ -128,21 +129,31 @@ def _is_a(data: object, module: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
-def _from_triplets(
-    data: Any, types: Mapping[Any, Given], markers: Markers, absent: str | None
-) -> tuple[Observations, Layout, Markers]:
+def stored_cells(
+    data: Any, markers: Markers, columns: Axis | None = None
+) -> tuple[Observations, tuple[Array, Array], Layout]:
+    """Of sparse input: the stored numbers, the rows and columns of stored holes, and the layout.
+
+    With `columns`, the markers go by position already.
+    """
     unordered = (False, False)
     if isinstance(data, Cells):
-        rows, cols, values, layout, unordered = unpack(data)
+        rows, cols, values, layout, unordered = unpack(data, columns)
         rows, cols, values = in_row_order(rows, cols, values, layout)
     else:
         rows, cols, values, layout = _from_sparse(data)
-    if markers := markers.by_position(layout.columns):
+    if markers := markers if columns else markers.by_position(layout.columns):
         values[markers.found(values, cols)] = np.nan
     cells = _validated(rows, cols, values, layout, unordered)
-    holes = np.isnan(values) if absent == "zero" else slice(0)
-    cells = with_zeros(cells, rows[holes], cols[holes], absent)
+    holes = np.isnan(values) if cells.count < len(values) else slice(0)
+    return cells, (rows[holes], cols[holes]), replace(layout, markers=markers)
 
+
+def _from_triplets(
+    data: Any, types: Mapping[Any, Given], markers: Markers, absent: str | None
+) -> tuple[Observations, Layout]:
+    cells, holes, layout = stored_cells(data, markers)
+    cells = with_zeros(cells, *holes, absent)
     declared = {}
     for at, kind in given_by_position(types, layout.columns).items():
         if kind == "auto":
@@ -156,7 +167,7 @@ def _from_triplets(
             )
         check_values(kind, own.values, name, _namer(layout, own))
     times = (as_times(layout.rows.labels), as_times(layout.columns.labels))
-    return replace(cells, declared=declared, times=times), layout, markers
+    return replace(cells, declared=declared, times=times), layout
 
 
 def _namer(layout: Layout, cells: Observations) -> Callable[[int], str]:

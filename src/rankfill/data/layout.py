@@ -10,6 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.axis import UNKNOWN, Axis, label_array
 from rankfill.data.column_types import Kind
+from rankfill.data.markers import Markers
 from rankfill.errors import InputError
 
 
@@ -88,6 +89,8 @@ class Layout:
     """By position among all columns, those that were not taken for plain numbers."""
     numeric: Array | None = None
     """Which of all columns hold numbers, modelled or not: (all columns,) bool."""
+    markers: Markers = field(default_factory=Markers)
+    """What stood for a hole, by position among all columns."""
 
     @classmethod
     def by_position(cls, shape: tuple[int, ...], container: Container | None = None) -> Layout:

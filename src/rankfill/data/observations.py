@@ -38,6 +38,10 @@ class Observations:
 
     They are datetime64 in UTC, timedelta64 or float64.
     """
+    absent: str = "hole"
+    """What the input's absent entries were: "hole" or "zero"."""
+    holes: tuple[Array, Array] | None = field(default=None, repr=False)
+    """Rows and columns. If set, these are the only holes, and other unlisted cells are zero."""
 
     @classmethod
     def from_dense(cls, matrix: Array) -> Observations:
@@ -79,12 +83,19 @@ class Observations:
     @property
     def hole_counts(self) -> Array:
         """(columns,)."""
+        if self.holes is not None:
+            return np.bincount(self.holes[1], minlength=self.shape[1])
         return np.asarray(self.shape[0] - self.column_counts)
 
     def at(self, rows: Array, cols: Array) -> Array:
         """(cells,) the value of each cell, or NaN for a hole."""
         found = self.locate(rows, cols)
-        return np.where(found < 0, np.nan, self.values[found])
+        values = np.full(found.shape, np.nan)
+        values[found >= 0] = self.values[found[found >= 0]]
+        if self.holes is not None:
+            own, holes = (np.int64(self.shape[1]) * r + c for r, c in ((rows, cols), self.holes))
+            values[(found < 0) & (rows >= 0) & (cols >= 0) & ~np.isin(own, holes)] = 0
+        return values
 
     def column_name(self, position: int) -> str:
         """The column as a message should name it."""
@@ -106,6 +117,8 @@ class Observations:
 
     def locate(self, rows: Array, cols: Array) -> Array:
         """(cells,) the index of each cell among the observations, or -1, by bisection."""
+        if not self.count:
+            return np.full(np.shape(rows), -1)
         starts, columns = self.row_starts, self.cols
         low, end = starts[rows], starts[rows + 1]
         low = np.where(rows < 0, 0, low)

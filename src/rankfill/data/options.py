@@ -42,6 +42,8 @@ def censored_cells(below: Any, observations: Observations, layout: Layout) -> Ce
     """The holes with a limit. `below` is one limit, one a column or one a cell; NaN is none."""
     if below is None:
         return None
+    if observations.absent == "zero":
+        raise InputError('below= says that holes are low, and absent="zero" leaves none. Drop one.')
     limits = _by_column(below, "below", layout)
     if np.isinf(limits).any() or (limits.ndim == 0 and np.isnan(limits)):
         raise InputError("below must be finite. For a column without a limit, give None or NaN.")

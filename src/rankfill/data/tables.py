@@ -65,7 +65,7 @@ class Reader:
             role: Role | None = None
             if at in given:
                 role = given_role(self.column(at), given[at])
-            elif types is None or label in quantities:
+            elif types is None or (label in quantities and self.column(at).numbers is not None):
                 if dtype not in ("floats", "integers") and self.column(at).numbers is None:
                     role = Role(label, "ignore", "not numbers")
             elif dtype not in ("floats", "integers") or hint_of(label) or doubtful[at]:
@@ -157,6 +157,7 @@ class Reader:
             modelled,
             dict(roles),
             numeric,
+            self.markers,
         )
         times = (row_times, None if column_times is None else column_times[modelled])
         return Encoded(matrix, layout, declared, tuple(groups), times)

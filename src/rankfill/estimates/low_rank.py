@@ -39,3 +39,18 @@ class LowRankEstimate:
         block += self.row_offsets[start:stop, None]
         block += self.column_offsets
         return block
+
+
+@dataclass(frozen=True, eq=False)
+class ClippedEstimate:
+    """A low-rank estimate held to the range of what it estimates, such as a rate."""
+
+    unclipped: LowRankEstimate
+    low: float
+    high: float
+
+    def mean(self, rows: Array, cols: Array) -> Array:
+        return self.unclipped.mean(rows, cols).clip(self.low, self.high)
+
+    def mean_rows(self, start: int, stop: int) -> Array:
+        return self.unclipped.mean_rows(start, stop).clip(self.low, self.high)

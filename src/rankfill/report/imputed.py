@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 48
 _MOST_ROWS = 20_000
 _MOST_HOLES = 2000
+_MOST_TRIED = 10**6
 _DRAWN_VALUES = 4000
 _MOST_BARS = 12
 _MOST_COMPARED = 100
@@ -47,7 +48,7 @@ def comparisons(fit: Fitted, rng: np.random.Generator) -> list[Comparison]:
     cells, types = fit.observations, fit.inference.types
     holes = np.where(cells.column_counts > 0, cells.hole_counts, 0)
     chosen = np.sort(np.argsort(-holes, kind="stable")[: min(MOST_PANELS, np.count_nonzero(holes))])
-    if not len(chosen):
+    if not len(chosen) or cells.holes is not None:
         return []
     if fit.shape[1] > MOST_PANELS and np.ndim(fit.noise) == 0 and not cells.categorical:
         rows, cols = _some_holes(fit, holes, rng)
@@ -70,7 +71,7 @@ def _some_holes(fit: Fitted, holes: Array, rng: np.random.Generator) -> tuple[Ar
     """Up to `_MOST_HOLES` at random, from the columns for which `holes` is not zero."""
     wanted = np.flatnonzero(holes)
     total = fit.shape[0] * len(wanted)
-    tried = min(total, int(_MOST_HOLES * total / holes.sum()))
+    tried = min(total, _MOST_TRIED, int(_MOST_HOLES * total / holes.sum()))
     rows, places = np.divmod(rng.choice(total, tried, replace=False), len(wanted))
     missing = np.isnan(fit.observations.at(rows, wanted[places]))
     return rows[missing], wanted[places][missing]

@@ -49,7 +49,7 @@ def write_report(
         "before_after": _picture(plots.draw_window, window, 4.2),
         "spectrum": _picture(plots.plot_spectrum, fit, 2.6),
     }
-    if fit.observations.density < 1:
+    if fit.observations.hole_counts.any() and fit.observations.holes is None:
         pictures["missingness"] = _picture(plots.plot_missingness, fit, 3.6)
     if tested is not None:
         pictures["errors"] = _picture(plots.plot_errors, tested, 3.3)

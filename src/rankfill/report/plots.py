@@ -54,7 +54,7 @@ def draw_window(window: Window, figure: Figure | None = None) -> Figure:
     if mixed:
         centres, scales = (part[window.cols] for part in column_moments(fit.observations)[1:])
         scales = np.where(scales > 0, scales, 1.0)
-    has_holes = fit.observations.density < 1
+    has_holes = bool(np.isnan(window.data).any())
     before = (window.data - centres) / scales
     after = (
         (window.completed if has_holes else np.where(window.labelled, window.data, window.signal))

@@ -26,6 +26,8 @@ def column_rows(window: Window, evaluation: Evaluation | None) -> list[list[str]
         return []
     cells, types = fit.observations, fit.inference.types
     counts, means, spreads = column_moments(cells)
+    if cells.holes is not None:
+        means, spreads = (means * counts / fit.shape[0],) * 2
     chosen = np.argsort(-counts if window.shows_fullest else counts, kind="stable")[:_MOST_COLUMNS]
     kinds, labelled = columns.modelled_kinds(cells, types), columns.categorical(cells, types)
     table = []

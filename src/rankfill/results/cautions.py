@@ -29,8 +29,9 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
                 f"The group column {group.name!r} has {counted(int(holes), 'hole')}. A group is "
                 "never filled, and those rows were fitted without one."
             )
-    # In a single column, every hole is an empty row.
-    sentences = structure_warnings(task.observations) if task.observations.shape[1] > 1 else ()
+    # In a single column every hole is an empty row, and implicit zeros link all lines.
+    telling = task.observations.shape[1] > 1 and task.observations.holes is None
+    sentences = structure_warnings(task.observations) if telling else ()
     if sentences:
         for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):
             (warnings if grave else notes).append(sentence)

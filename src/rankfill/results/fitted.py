@@ -10,6 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.checks import share, whole_number
 from rankfill.data import outputs
+from rankfill.data.absent import LISTED_CELLS
 from rankfill.data.column_types import ColumnTypes, Kind
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
@@ -104,7 +105,11 @@ class Fitted:
         >>> filled = rf.fit(frame).completed()
         """
         estimate, censored = self.inference.estimate, self.task.censored
-        matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
+        if (listed := self.observations.holes) is None:
+            matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
+        else:
+            matrix = self._queries.by_rows(lambda start, stop: np.zeros(1), keep_observed=True)
+            matrix[listed] = estimate.mean(*listed)
         if censored is not None and isinstance(estimate, Posterior):
             # Knowing that a value lies under its limit also says something about its noise.
             question = self._question(estimate.expected, 1)
@@ -330,13 +335,56 @@ class Fitted:
         >>> shares = [(copy["arm"] == "drug").mean() for copy in fit.imputations(20)]
         """
         posterior, count = self._posterior("imputations"), whole_number("count", count, 1)
-        picks = _spread_draws(posterior, count)
-        question = self._question(
-            lambda r, c: posterior.sample(r, c, "value", picks), count, "value"
-        )
-        wrap = self.layout.container.wrap
-        copies = [wrap(matrix, completed=True) for matrix in self._queries.everywhere(question)]
+        copies = self.drawn(_spread_draws(posterior, count))
         return outputs.stacked(self.layout, copies) if long else copies
+
+    def drawn(self, picks: Array) -> list[Any]:
+        """A completed copy for each of the posterior's `picks`."""
+        posterior, wrap = self._posterior("imputations"), self.layout.container.wrap
+        question = self._question(
+            lambda r, c: posterior.sample(r, c, "value", picks), len(picks), "value"
+        )
+        return [wrap(matrix, completed=True) for matrix in self._queries.everywhere(question)]
+
+    def top(self, rows: Any = None, count: int = 10, *, level: float = 0.9) -> Any:
+        """Each row's best unobserved columns, without forming the matrix.
+
+        Parameters
+        ----------
+        rows
+            One row or several; all if left out.
+        count
+            The most columns for each. Under `absent="zero"`, a zero counts as unobserved.
+        level
+            The probability that each interval holds the value.
+
+        Returns
+        -------
+        A frame of row, column, prediction, lower and upper, with each row's best first. For a point
+        estimate, lower and upper are missing.
+
+        Examples
+        --------
+        >>> fit.top(["ann", "bob"], count=5)
+        """
+        from rankfill.results.top import best_columns
+
+        layout, estimate, level = self.layout, self.inference.estimate, share("level", level, 0.9)
+        at = np.arange(self.shape[0]) if rows is None else layout.rows.positions(rows).ravel()
+        count = min(whole_number("count", count, 1), self.shape[1])
+        labelled = columns.categorical(self.observations, self.inference.types)
+        best, means = best_columns(estimate, self._queries, at, count, labelled)
+        cells = np.broadcast_to(at[:, None], best.shape)[best >= 0], best[best >= 0]
+        table = {
+            axis.kind: places if axis.labels is None else axis.labels[places]
+            for axis, places in zip((layout.rows, layout.columns), cells, strict=True)
+        }
+        table["prediction"], ends = means[best >= 0], np.full((2, len(cells[0])), np.nan)
+        if isinstance(estimate, Posterior):
+            shares = np.array([1 - level, 1 + level]) / 2
+            question = self._question(lambda r, c: estimate.quantile(r, c, shares, "value"), 2)
+            ends = self._queries.at(question, *cells)
+        return outputs.table(layout, table | {"lower": ends[0], "upper": ends[1]})
 
     def __repr__(self) -> str:
         return summarise(
@@ -348,6 +396,11 @@ class Fitted:
         return Queries(self.observations, self.task.settings.workers)
 
     def _posterior(self, wanted: str) -> Posterior:
+        if self.observations.holes is not None:
+            raise InputError(
+                f'With absent="zero", a matrix of over {LISTED_CELLS:,} cells gets a point '
+                f"estimate, which has no {wanted}. Fit fewer rows or columns."
+            )
         if not isinstance(self.inference.estimate, Posterior):
             raise InputError(
                 f"{type(self.model).__name__} is a point estimate and has no {wanted}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,19 @@ def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Arr
     hidden = np.zeros(cells.count, bool)
     hidden[found[found >= 0]] = True
     return hidden
+
+
+def with_sampled_zeros(
+    cells: Observations, held: Observations, rng: np.random.Generator
+) -> tuple[Observations, Array]:
+    """`held` and about as many implicit zeros, with (cells,) weights that restore their shares."""
+    total = cells.shape[0] * cells.shape[1]
+    rows, cols = np.divmod(np.unique(rng.integers(total, size=held.count)), cells.shape[1])
+    zero = (cells.locate(rows, cols) < 0) & (cells.at(rows, cols) == 0)
+    rows, cols = np.append(held.rows, rows[zero]), np.append(held.cols, cols[zero])
+    values, order = np.append(held.values, np.zeros(zero.sum())), np.lexsort((cols, rows))
+    weights = np.where(order < held.count, cells.count / held.count, total / len(zero))
+    return replace(held, rows=rows[order], cols=cols[order], values=values[order]), weights
 
 
 def _some(count: int, fraction: float, rng: np.random.Generator) -> Array:

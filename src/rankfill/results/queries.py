@@ -53,7 +53,7 @@ class Queries:
             if not seen.all():
                 target[:, ~seen] = question.answer(row[~seen], col[~seen])
 
-        self._spread(work, rows.size, question.chunk)
+        self.spread(work, rows.size, question.chunk)
         return out
 
     def everywhere(self, question: Question) -> Array:
@@ -71,7 +71,7 @@ class Queries:
             if len(places):
                 flat[:, places] = question.answer(*np.divmod(places, width))
 
-        self._spread(work, wanted.size, question.chunk)
+        self.spread(work, wanted.size, question.chunk)
         return out
 
     def by_rows(self, answer: Callable[[int, int], Array], *, keep_observed: bool) -> Array:
@@ -88,7 +88,7 @@ class Queries:
 
         # Each block reads every column's factors, so a wide matrix gets larger blocks.
         usual = _ROW_BLOCK_CELLS / cells.shape[1]
-        self._spread(work, cells.shape[0], max(1, int(np.clip(_BLOCK_ROWS, usual, 8 * usual))))
+        self.spread(work, cells.shape[0], max(1, int(np.clip(_BLOCK_ROWS, usual, 8 * usual))))
         return np.asarray(out)
 
     def _matrices(self, count: int) -> Array:
@@ -97,7 +97,7 @@ class Queries:
         memory.require((8 * count + 1) * height * width, what + "s" * (count > 1), _MATRIX_MEND)
         return np.empty((count, height, width))
 
-    def _spread(self, work: Callable[[slice], None], total: int, size: int) -> None:
+    def spread(self, work: Callable[[slice], None], total: int, size: int) -> None:
         chunks = [slice(start, min(start + size, total)) for start in range(0, total, size)]
         count = min(len(chunks), core_count(self.workers)) if len(chunks) > 1 else 1
         with single_blas_thread(), Threads(count) as threads:

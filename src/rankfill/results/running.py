@@ -17,6 +17,10 @@ def infer(model: Model, task: Task) -> Inference:
         settings = replace(task.settings, fingerprint=_fingerprint(model, task))
         task = replace(task, settings=settings)
     with single_blas_thread():
+        if task.observations.holes is not None:
+            from rankfill.models.implicit_zeros import infer_with_implicit_zeros
+
+            return infer_with_implicit_zeros(model, task)
         return model.infer(task)
 
 

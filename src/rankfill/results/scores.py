@@ -211,7 +211,11 @@ def evaluate_task(
     """`evaluate` on validated input, raising no warning. A mask has a flag for each observation."""
     cells, standardised = task.observations, _has_mixed_units(task, model)
     rng = np.random.default_rng([task.settings.seed, 1])
-    if not isinstance(holdout, str):
+    if cells.holes is not None and not (isinstance(holdout, str) and holdout == "cells"):
+        raise InputError('With absent="zero", a matrix this large takes only holdout="cells".')
+    if cells.holes is not None:
+        hidden = rng.random(cells.count) < fraction
+    elif not isinstance(holdout, str):
         hidden = holdout
     elif holdout == "cells":
         hidden = holdouts.random_cells(cells, fraction, rng)
@@ -228,7 +232,10 @@ def evaluate_task(
         )
 
     settings = replace(task.settings, checkpoint=None, interruptible=False)
-    task = replace(task, observations=cells.select(~hidden), settings=settings)
+    shown = cells.select(~hidden)
+    if cells.holes is not None:  # Hidden entries look like zeros, so the others make up for them.
+        shown = replace(shown, values=shown.values / (1 - fraction))
+    task = replace(task, observations=shown, settings=settings)
     inference = infer(model, task)
     fit = kind(task, Layout.by_position(cells.shape), model, inference, *cautions(task, inference))
 
@@ -241,6 +248,8 @@ def evaluate_task(
         isinstance(holdout, str) and cells.density > _SPARSE and bool(weights[held.cols].any())
     )
     weights = weights[held.cols] if weighted else np.ones(held.count)
+    if cells.holes is not None:
+        held, weights = holdouts.with_sampled_zeros(cells, held, rng)
     held, predicted, scores = _scored(fit, held, weights, standardised, level, rng)
     found = (held.rows, held.cols, held.values, predicted)
     return Evaluation(level, standardised, weighted, *found, scores, holes, layout, fit)
@@ -298,6 +307,8 @@ def _scored(
 def _has_mixed_units(task: Task, model: Model) -> bool:
     """From the data wherever the caller has not said, so that all models score on one scale."""
     units, cells = getattr(model, "units", "auto"), task.observations
+    if cells.holes is not None:
+        return False
     if units != "auto":
         return bool(units == "columns")
     return not isinstance(task.noise, float) and (
@@ -308,6 +319,8 @@ def _has_mixed_units(task: Task, model: Model) -> bool:
 def _means_and_scales(cells: Observations, standardised: bool) -> tuple[Array, Array]:
     """(columns,) means, the overall one for an empty column, and what errors are divided by."""
     counts, means, deviations = column_moments(cells)
+    if cells.holes is not None:
+        return means * counts / cells.shape[0], np.ones(len(means))
     means[counts == 0] = cells.values.mean()
     deviations *= np.sqrt(1 - 1 / np.maximum(counts, 1))  # As np.std has it.
     return means, np.where(standardised & (deviations > 0), deviations, 1.0)

@@ -48,11 +48,13 @@ def summarise(
 def facts(task: Task, layout: Layout, inference: Inference) -> list[tuple[str, str]]:
     """What was given and what was learned, as names and texts."""
     cells = task.observations
-    height, width = cells.shape
+    total, holes = cells.shape[0] * cells.shape[1], int(cells.hole_counts.sum())
     lines = [
-        ("observed", f"{cells.count:,} cells ({100 * cells.density:.3g}%)"),
-        ("holes", f"{height * width - cells.count:,}"),
+        ("observed", f"{total - holes:,} cells ({100 * (1 - holes / total):.3g}%)"),
+        ("holes", f"{holes:,}"),
     ]
+    if cells.absent == "zero":
+        lines.append(("absent entries", "taken as zero"))
     if task.censored is not None:
         lines.append(("censored", f"{len(task.censored.rows):,} holes lie below a limit"))
     lines += _types(task, layout, inference.types)

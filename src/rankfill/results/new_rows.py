@@ -1,0 +1,67 @@
+"""Answering for rows that a fit has not seen, under what it learned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnTypes
+from rankfill.data.intake import TakenIn
+from rankfill.data.observations import Observations
+from rankfill.data.schema import Schema
+from rankfill.errors import InputError
+from rankfill.estimates.base import Posterior
+from rankfill.mcmc.sampler import Settings
+from rankfill.models.base import Inference, Model, Task
+from rankfill.results.fitted import Fitted
+
+AnyFit = TypeVar("AnyFit", bound=Fitted)
+
+
+class RowLaw(Protocol):
+    def condition(self, cells: Observations) -> Posterior:
+        """The posterior of new rows, each given its own cells alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """All that it takes, without the fitted rows or their draws."""
+
+    schema: Schema
+    law: RowLaw
+    model: Model
+    settings: Settings
+    rank: int
+    noise: float | Array
+    spectrum: Array
+    types: ColumnTypes | None
+    empty: Array
+    """(columns,) which had no observed cell, so that nothing was learned of their values."""
+
+    @classmethod
+    def of(cls, fit: Fitted) -> NewRows:
+        inference, cells = fit.inference, fit.observations
+        if not hasattr(inference.estimate, "new_rows"):
+            raise InputError(
+                f"This {type(fit.model).__name__} fit has no law for new rows. Fit the old rows "
+                "and the new ones together."
+            )
+        return cls(
+            Schema.of(cells, fit.layout),
+            inference.estimate.new_rows(),
+            fit.model,
+            replace(fit.task.settings, checkpoint=None, progress=False),
+            inference.rank,
+            inference.noise,
+            inference.spectrum,
+            inference.types,
+            cells.column_counts == 0,
+        )
+
+    def fit(self, data: Any, kind: type[AnyFit]) -> AnyFit:
+        cells, layout = data if isinstance(data, TakenIn) else self.schema.take_in(data)
+        informative = cells.select(~self.empty[cells.cols]) if self.empty.any() else cells
+        posterior = self.law.condition(informative)
+        inference = Inference(posterior, self.rank, self.noise, self.spectrum, types=self.types)
+        return kind(Task(cells, settings=self.settings), layout, self.model, inference)
