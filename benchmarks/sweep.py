@@ -14,7 +14,7 @@ import numpy as np
 
 import rankfill as rf
 from benchmarks.peers import run_peer
-from rankfill.gibbs.sampler import FactorSampler
+from rankfill.factor.sampler import FactorSampler
 
 SHAPE, CELLS, SWEEPS = (70_000, 10_000), 5_000_000, 16
 

@@ -38,6 +38,12 @@ class Autoregression:
     def start(self, rng):
         return Point(self.offset + rng.standard_normal(self.shape))
 
+    def starts(self, rngs):
+        return [self.start(rng) for rng in rngs]
+
+    def merge(self, states, rngs):
+        return True
+
     def step(self, state, rng, phase):
         if self.spy:
             self.spy(phase)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,12 +17,10 @@ from rankfill.checks import share, whole_number
 from rankfill.data.intake import observe
 from rankfill.data.observations import Observations
 from rankfill.errors import InputError
-from rankfill.estimates.factors import FactorPosterior
-from rankfill.estimates.new_rows import RowModel
+from rankfill.factor.posterior import FactorPosterior
 from rankfill.models.adaptive import Adaptive
-from rankfill.models.adaptive.ranges import Bounds
+from rankfill.models.adaptive.bounds import Bounds
 
-_KEPT_DRAWS = 20
 _CHUNK_CELLS = 2**17
 
 
@@ -84,40 +81,29 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         result = fit(cells, model, draws=self.draws, seed=seed, workers=workers, progress=False)
         posterior = result.inference.estimate
         assert isinstance(posterior, FactorPosterior)
-        picks = np.arange(len(posterior.left))
-        self.model_ = pooled = RowModel.of(posterior, picks).calibrated(cells)
-        self.draw_models_ = [
-            replace(RowModel.of(posterior, part[-1:]), degrees=pooled.degrees, spread=pooled.spread)
-            for part in np.array_split(picks, min(_KEPT_DRAWS, len(picks)))
-        ]
+        self.model_ = posterior.new_rows()
         self.rank_, self.noise_ = result.rank, result.noise
         return self
 
     def transform(self, X: Any) -> Array:
         """`X` with each hole replaced by its expected value."""
-        return self._filled(self._checked(X), self.model_.fill)
+        return self._filled(self._checked(X), lambda law, rows, cols: law.mean(rows, cols))
 
     def interval(self, X: Any, *, level: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper ends of central intervals for each cell; an observed cell is its own."""
         table, level = self._checked(X), share("level", level, 0.9)
+        shares = np.array([1 - level, 1 + level]) / 2
         lower, upper = self._filled(
-            np.stack([table, table]), partial(self.model_.interval, level=level)
+            np.stack([table, table]), lambda law, *cells: law.quantile(*cells, shares, "value")
         )
         return lower, upper
 
     def sample(self, X: Any, count: int, *, random_state: Any = 0) -> Array:
         """(count, rows, columns) copies of `X`, the holes of each drawn from the posterior."""
         table, count = self._checked(X), whole_number("count", count, 1)
-        rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        models = [
-            self.draw_models_[at]
-            for at in np.resize(rng.permutation(len(self.draw_models_)), count)
-        ]
+        picks = check_random_state(random_state).randint(2**31) + np.arange(count)
         return self._filled(
-            np.stack([table] * count),
-            lambda cells, rows, cols: np.stack(
-                [each.draw(cells, rows, cols, rng) for each in models]
-            ),
+            np.stack([table] * count), lambda law, *cells: law.sample(*cells, "value", picks)
         )
 
     def _checked(self, X: Any) -> Array:
@@ -134,8 +120,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         except ValueError as error:
             raise InputError(str(error)) from error
 
-    @staticmethod
-    def _filled(tables: Array, answer: Callable[[Observations, Array, Array], Array]) -> Array:
+    def _filled(self, tables: Array, answer: Callable[..., Array]) -> Array:
         """Fill (..., rows, columns) copies of one table in place, some rows at a time."""
         step = max(1, _CHUNK_CELLS // tables.shape[-1])
         for start in range(0, tables.shape[-2], step):
@@ -144,6 +129,6 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
             rows, cols = np.divmod(np.flatnonzero(np.isnan(first)), first.shape[1])
             if len(rows):
                 part[..., rows, cols] = np.nan_to_num(
-                    answer(Observations.from_dense(first), rows, cols)
+                    answer(self.model_.condition(Observations.from_dense(first)), rows, cols)
                 )
         return tables

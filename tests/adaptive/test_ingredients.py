@@ -1,5 +1,7 @@
 """Each ingredient helps where the data have its structure, and is off where they lack it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from simulated import Truth, assert_near, low_rank, observed, series
@@ -7,6 +9,16 @@ from simulated import Truth, assert_near, low_rank, observed, series
 import rankfill as rf
 
 UNORDERED = rf.Adaptive(ordered="none")
+
+
+def without(**ingredients):
+    """The default model with some of its specification fixed."""
+
+    class Ablated(rf.Adaptive):
+        def specification(self, cells):
+            return replace(super().specification(cells), **ingredients)
+
+    return Ablated()
 
 
 def findings(fit):
@@ -22,7 +34,7 @@ def test_intervals_follow_noise_that_varies_by_line(axis):
     rng, truth = np.random.default_rng(0), low_rank(0, (100, 100))
     noisy = np.broadcast_to(np.expand_dims(np.arange(100), 1 - axis) % 2 == 1, (100, 100))
     truth = observed(truth.signal, np.where(noisy, 0.8, 0.2), 0.7, rng)
-    fit = rf.fit(truth.data)
+    fit = rf.fit(truth.data, rf.Adaptive(units="shared"))
     assert ("rows", "columns")[axis] in findings(fit)["noise varies over"]
     for part in (noisy, ~noisy):
         assert truth.coverage(fit, among=part & ~truth.seen) == pytest.approx(0.9, abs=0.04)
@@ -37,7 +49,7 @@ def test_a_few_wild_cells_do_not_bend_the_fit():
     assert truth.coverage(fit) == pytest.approx(0.9, abs=0.035)
 
 
-def test_what_was_observed_informs_the_factors(monkeypatch):
+def test_what_was_observed_informs_the_factors():
     rng = np.random.default_rng(0)
     tastes, traits = rng.normal(size=(800, 2)), rng.normal(size=(200, 2))
     truth = observed(tastes @ traits.T, 2.0, 1, rng)
@@ -45,8 +57,7 @@ def test_what_was_observed_informs_the_factors(monkeypatch):
     truth.seen = rng.random(chances.shape) < chances
     fit = rf.fit(truth.data)
     assert "informed by the holes" in findings(fit)
-    monkeypatch.setattr("rankfill.gibbs.exposure.is_informative", lambda *_: False)
-    assert truth.error(fit) < 0.9 * truth.error(rf.fit(truth.data))
+    assert truth.error(fit) < 0.9 * truth.error(rf.fit(truth.data, without(mask=False)))
 
 
 def panel(seed, own=0.0):
@@ -108,7 +119,7 @@ def test_a_picture_with_edges_is_denoised_past_any_rank():
     assert np.std(fit.denoised() - truth.signal) < 0.85 * np.std(blind.denoised() - truth.signal)
 
 
-def test_skewed_columns_are_warped(monkeypatch):
+def test_skewed_columns_are_warped():
     logs = low_rank(0, (300, 14), noise=0.2)
     units = np.geomspace(0.01, 100, 14)
     truth = Truth(np.exp(logs.signal) * units, np.exp(logs.values) * units, logs.seen)
@@ -120,20 +131,7 @@ def test_skewed_columns_are_warped(monkeypatch):
     assert "warped" in findings(fit)
     assert truth.coverage(fit) == pytest.approx(0.9, abs=0.04)
     assert fit.interval()[0].min() >= 0
-    monkeypatch.setattr("rankfill.models.adaptive.frames.warped_frame", lambda *_: None)
-    assert error(fit) < 0.7 * error(rf.fit(truth.data))
-
-
-def test_a_curved_table_gets_second_opinions(monkeypatch):
-    rng = np.random.default_rng(0)
-    places = rng.uniform(0, 1, (500, 1))
-    signal = np.sin(places * rng.uniform(4, 25, 10) + rng.uniform(0, 6, 10))
-    truth = observed(signal, 0.1, 0.8, rng)
-    fit = rf.fit(truth.data)
-    assert "blend" in findings(fit)
-    assert truth.coverage(fit) == pytest.approx(0.9, abs=0.06)
-    monkeypatch.setattr("rankfill.models.adaptive.blend.is_eligible", lambda _: False)
-    assert truth.error(fit) < 0.8 * truth.error(rf.fit(truth.data))
+    assert error(fit) < 0.7 * error(rf.fit(truth.data, without(warps=False)))
 
 
 def test_a_detection_limit_is_modelled_if_given_and_suspected_if_not():

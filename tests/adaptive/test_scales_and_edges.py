@@ -5,7 +5,7 @@ from scipy import sparse
 from simulated import low_rank
 
 import rankfill as rf
-from rankfill.estimates.frame import Frame
+from rankfill.factor.likelihoods.transform import Transform
 
 nan = np.nan
 
@@ -143,17 +143,15 @@ def test_a_job_beyond_memory_is_refused_with_its_size():
         rf.fit(sparse.coo_array(([1.0], ([0], [0])), shape=(2_000_000_000, 20)))
 
 
-def test_a_frame_is_monotone_and_undoes_itself_far_outside_the_data():
+def test_a_transform_rises_and_undoes_itself_far_outside_the_data():
     rng = np.random.default_rng(0)
-    curvature = np.append(rng.lognormal(1, 3, 30), 0)
-    frame = Frame(
-        rng.normal(size=31), rng.normal(size=31), curvature, rng.random(31), rng.random(31) + 0.1
-    )
-    frame.shift[-1], frame.stretch[-1] = 0, 1
-    values, cols = np.sort(rng.standard_cauchy((500, 31)), axis=0), np.arange(31)
-    latent = frame.forward(values, cols)
-    assert (np.diff(latent, axis=0) * np.sign(frame.span) > 0).all()
-    np.testing.assert_allclose(frame.back(latent, cols), values, rtol=1e-8, atol=1e-9)
+    curvature, spans = np.append(rng.lognormal(1, 3, 30), 0), np.append(rng.normal(size=30), 2)
+    shift, stretch = np.append(rng.random(30), 0), np.append(rng.random(30) + 0.1, 1)
+    transform = Transform(rng.normal(size=31), spans, curvature, shift, stretch)
+    values, types = np.sort(rng.standard_cauchy((500, 31)), axis=0), np.arange(31)
+    latent = np.array([transform.forward(row, types) for row in values])
+    assert (np.diff(latent, axis=0) > 0).all()
+    np.testing.assert_allclose(transform.back(latent, types), values, rtol=1e-8, atol=1e-9)
 
 
 def test_the_normal_product_learns_its_penalty_and_beats_the_mean():

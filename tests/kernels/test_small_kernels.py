@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rankfill.gibbs.tails import VARIANCES
+from rankfill.factor.tails import VARIANCES
 from rankfill.kernels.banded import draw_banded
 from rankfill.kernels.cells import draw_classes
 from rankfill.kernels.forest import forest_means

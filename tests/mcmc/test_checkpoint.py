@@ -14,7 +14,7 @@ from rankfill.mcmc import checkpoint
 from rankfill.mcmc.driver import run_chains
 from rankfill.mcmc.sampler import Plan, Settings
 
-SAMPLER = Autoregression(Plan(30, 40, 4000, scouting=20, discard=True), offset=1e20)
+SAMPLER = Autoregression(Plan(30, 40, 4000, selection=20, discard=True), offset=1e20)
 
 
 class Crash(Exception):

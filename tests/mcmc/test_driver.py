@@ -48,8 +48,8 @@ def test_run_lengths_stay_within_the_plan():
     assert not slow.diagnostics.converged
 
 
-def test_given_lengths_are_exact_and_chains_start_from_the_scout():
-    sampler = Autoregression(replace(PLAN, scouting=50, discard=True), offset=100)
+def test_given_lengths_are_exact_and_chains_go_on_from_their_searches():
+    sampler = Autoregression(replace(PLAN, selection=50, discard=True), offset=100)
     run = run_chains(sampler, Settings(draws=12, warmup=3, chains=3))
     assert run.draws["steps"].tolist() == [list(range(7 + 3 + 1, 7 + 3 + 13))] * 3
     assert len({state.x[0] for state in run.states}) == 3
@@ -69,7 +69,7 @@ def test_a_drifting_start_becomes_warm_up_where_the_plan_allows():
 
 @pytest.mark.parametrize("workers", [2, 5])
 def test_workers_change_nothing_and_seeds_do(workers):
-    sampler = Autoregression(replace(PLAN, scouting=5, threaded=True))
+    sampler = Autoregression(replace(PLAN, selection=5, threaded=True))
     alone, together = (
         run_chains(sampler, Settings(workers=count, chains=3, memory=50_000))
         for count in (1, workers)
@@ -86,7 +86,7 @@ def test_a_process_backend_gives_the_same_draws():
     np.testing.assert_array_equal(run.draws["x"], expected.draws["x"])
 
 
-def test_cores_go_to_the_scout_and_then_are_shared_among_the_chains():
+def test_cores_are_shared_among_the_chains():
     seen, meeting = set(), threading.Barrier(2, timeout=30)
 
     def spy(phase):
@@ -94,9 +94,9 @@ def test_cores_go_to_the_scout_and_then_are_shared_among_the_chains():
         if phase.stage == "warmup":
             meeting.wait()
 
-    plan = replace(PLAN, scouting=3, threaded=True)
+    plan = replace(PLAN, selection=3, threaded=True)
     run_chains(Autoregression(plan, spy=spy), Settings(workers=4, draws=5, warmup=2))
-    assert seen == {("scout", 4), ("warmup", 2), ("sample", 2)}
+    assert seen == {("select", 2), ("warmup", 2), ("sample", 2)}
 
 
 def test_blas_is_limited_from_any_thread_and_restored_from_any_other():
@@ -148,7 +148,7 @@ def interrupting(ctrl_c, stage, iteration, times=1):
             left[0] -= 1
             ctrl_c()
 
-    return Autoregression(replace(PLAN, scouting=5), spy=spy)
+    return Autoregression(replace(PLAN, selection=5), spy=spy)
 
 
 def test_ctrl_c_returns_the_draws_so_far(ctrl_c):
@@ -161,7 +161,7 @@ def test_ctrl_c_returns_the_draws_so_far(ctrl_c):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-@pytest.mark.parametrize("stage", ["scout", "warmup"])
+@pytest.mark.parametrize("stage", ["select", "warmup"])
 def test_ctrl_c_before_sampling_gives_a_rough_result_that_says_so(ctrl_c, stage):
     run = run_chains(interrupting(ctrl_c, stage, 0), Settings(warmup=10**9))
     assert run.draws["x"].shape == (2, 2, 40)

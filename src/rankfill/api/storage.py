@@ -40,10 +40,24 @@ REGISTRY = {
     "Shrinkage": "models.shrinkage:Shrinkage",
     "GammaPrior": "models.priors:GammaPrior",
     "LowRankEstimate": "estimates.low_rank:LowRankEstimate",
-    "FactorPosterior": "estimates.factors:FactorPosterior",
-    "Correction": "estimates.factors:Correction",
-    "Frame": "estimates.frame:Frame",
-    "Scale": "estimates.scale:Scale",
+    "FactorLaw": "factor.posterior:FactorPosterior",
+    "FactorDraws": "factor.draws:FactorDraws",
+    "TermDraws": "factor.draws:TermDraws",
+    "Encoding": "factor.likelihoods.encoding:Encoding",
+    "Transform": "factor.likelihoods.transform:Transform",
+    "Bounds": "factor.likelihoods.bounds:Bounds",
+    "Numeric": "factor.likelihoods.numeric:Numeric",
+    "Ordinal": "factor.likelihoods.ordinal:Ordinal",
+    "Nominal": "factor.likelihoods.nominal:Nominal",
+    "Dichotomies": "factor.likelihoods.nominal:Tree",
+    "TwoPart": "factor.likelihoods.two_part:TwoPart",
+    "NewRows": "factor.posterior:NewRows",
+    "RowLaw": "factor.new_rows:RowLaw",
+    "FactorAnalysis": "factor.new_rows:FactorAnalysis",
+    "Conditional": "factor.new_rows:Conditional",
+    "Format1Posterior": "factor.format1:Migrated",
+    "Format1Draws": "factor.format1:CorrectedDraws",
+    "Format1Likelihood": "factor.format1:Clipped",
     "DensePosterior": "estimates.dense:DensePosterior",
 }
 
@@ -70,7 +84,13 @@ class _FitClasses:
     def put_together(self, name: str, parts: dict[str, Any]) -> Any:
         if name in REGISTRY:
             return archive.from_fields(_registered(name), parts)
+        if name in ("Correction", "Frame", "Scale"):  # The parts of format 1's FactorPosterior.
+            return parts
+        if name == "FactorPosterior":
+            from rankfill.factor.format1 import migrate
+
+            return migrate(parts)
         return frame_parts.put_together(name, parts)
 
 
-FORMAT = archive.Format("rankfill fit", 1, _FitClasses(), "Give a file that Fit.save wrote.")
+FORMAT = archive.Format("rankfill fit", 2, _FitClasses(), "Give a file that Fit.save wrote.")

@@ -133,6 +133,19 @@ class Observations:
         """The same matrix with only the cells where the (cells,) mask `keep` is true."""
         return replace(self, rows=self.rows[keep], cols=self.cols[keep], values=self.values[keep])
 
+    def of_rows(self, rows: Array) -> Observations:
+        """The matrix of just these rows, which are ascending."""
+        places = np.full(self.shape[0], -1, np.int32)
+        places[rows] = np.arange(len(rows))
+        part = self.select((places >= 0)[self.rows])
+        return replace(
+            part,
+            shape=(len(rows), self.shape[1]),
+            rows=places[part.rows],
+            groups=tuple(replace(each, codes=each.codes[rows]) for each in self.groups),
+            times=(None if self.times[0] is None else self.times[0][rows], self.times[1]),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Censored:

@@ -21,34 +21,39 @@ def column_moments(observations: Observations) -> tuple[Array, Array, Array]:
     return counts, means, np.sqrt(squares / np.maximum(counts - 1, 1))
 
 
+def spread_sample(count: int, most: int) -> Array:
+    """At most `most` evenly spread indices, at places that fall in step with no row length."""
+    most = min(count, most)
+    starts = np.arange(most + 1) * count // max(most, 1)
+    within = (np.arange(most) * 0.6180339887498949) % 1.0 * np.diff(starts)
+    return np.asarray(starts[:-1] + within.astype(np.int64))
+
+
 def thinned(observations: Observations, most: int = _SAMPLE_CELLS) -> Observations:
     """Evenly spread cells, at most `most`, for judgements that need no more."""
     if observations.count <= most:
         return observations
-    # One from each stretch of cells, at a place that falls in step with no row length.
-    starts = np.arange(most + 1) * observations.count // most
-    within = (np.arange(most) * 0.6180339887498949) % 1.0 * np.diff(starts)
-    return observations.select(starts[:-1] + within.astype(np.int64))
+    return observations.select(spread_sample(observations.count, most))
 
 
-def _tame(cells: Observations) -> Observations:
-    """Without the few wild cells that would otherwise set their columns' spreads."""
+def _without_outliers(cells: Observations) -> Observations:
+    """Without the few outliers that would otherwise set their columns' spreads."""
     for _ in range(3):
         _, means, spreads = column_moments(cells)
-        wild = np.abs(cells.values - means[cells.cols]) > 4 * spreads[cells.cols]
-        if not wild.any():
+        outlying = np.abs(cells.values - means[cells.cols]) > 4 * spreads[cells.cols]
+        if not outlying.any():
             break
-        rest = column_moments(cells.select(~wild))[2]
-        wild &= ((rest > 0) & (rest < spreads / 1.5))[cells.cols]
-        if not wild.any():
+        rest = column_moments(cells.select(~outlying))[2]
+        outlying &= ((rest > 0) & (rest < spreads / 1.5))[cells.cols]
+        if not outlying.any():
             break
-        cells = cells.select(~wild)
+        cells = cells.select(~outlying)
     return cells
 
 
 def shares_units(observations: Observations) -> bool:
     """True for ratings and pixels; false where columns differ in spread or level beyond chance."""
-    sample = _tame(thinned(observations))
+    sample = _without_outliers(thinned(observations))
     counts, means, spreads = column_moments(sample)
     varied = spreads > 0
     if counts.max() == 1:

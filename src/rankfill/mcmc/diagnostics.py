@@ -1,8 +1,8 @@
-"""Rank-normalised split R-hat and bulk effective sample size, for many cells at once.
+"""Rank-normalised split R-hat, and bulk and tail effective sample size, for many cells at once.
 
-Both follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (Bayesian Analysis 16(2), 2021), and
+All follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (Bayesian Analysis 16(2), 2021), and
 the tests hold them to ArviZ. A cell that never moves has R-hat 1 and every draw effective. One that
-is NaN throughout, because nothing can be said about it, has NaN for both and is not counted.
+is NaN throughout, because nothing can be said about it, has NaN for each and is not counted.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from rankfill.threads import Threads
 MAX_RHAT = 1.05
 MIN_ESS = 100.0
 WATCHED_CELLS = 200
+HOLE_SHARE = 0.75
 _ONE_FAILURE_IN = 20
 _BATCH_NUMBERS = 2**16
 
@@ -26,12 +27,15 @@ _BATCH_NUMBERS = 2**16
 def watched_cells(observations: Observations, seed: int) -> tuple[Array, Array]:
     """Rows and columns of 200 distinct seeded cells, or of all the cells of a smaller matrix.
 
-    They are uniform over the rows and columns that have an observation.
+    They lie in the rows and columns that have an observation. Up to three quarters are holes,
+    since those are what a fit is asked for and what its chains are least sure of.
     """
     rows, cols = np.flatnonzero(observations.row_counts), np.flatnonzero(observations.column_counts)
-    total = len(rows) * len(cols)
-    picks = np.random.default_rng(seed).choice(total, min(total, WATCHED_CELLS), replace=False)
-    picks.sort()
+    total, rng = len(rows) * len(cols), np.random.default_rng(seed)
+    picks = rng.choice(total, min(total, 50 * WATCHED_CELLS), replace=False)
+    holes = observations.locate(rows[picks // len(cols)], cols[picks % len(cols)]) < 0
+    first = holes & (np.cumsum(holes) <= HOLE_SHARE * WATCHED_CELLS)
+    picks = np.sort(picks[np.argsort(~first, kind="stable")[:WATCHED_CELLS]])
     return rows[picks // len(cols)].astype(np.int32), cols[picks % len(cols)].astype(np.int32)
 
 
@@ -46,27 +50,33 @@ def ess(draws: Array) -> Array:
 
 
 def diagnose(draws: Array, threads: Threads | None = None) -> Diagnostics:
-    """Both measures of (chains, draws, ...), and the verdict."""
+    """The measures of (chains, draws, ...), and the verdict."""
     draws = np.asarray(draws)
     chains, length, *shape = draws.shape
     flat = draws.reshape(chains, length, -1)
     width = max(8, _BATCH_NUMBERS // (chains * length))  # A batch stays in the cache.
     batches = (flat[..., start : start + width] for start in range(0, flat.shape[2], width))
     measures = np.concatenate((threads or Threads()).map(_measure, batches), axis=1)
-    return judge(measures[0].reshape(shape), measures[1].reshape(shape))
+    return judge(*measures.reshape(3, *shape))
 
 
-def judge(rhat: Array, ess: Array) -> Diagnostics:
+def judge(rhat: Array, ess: Array, tail_ess: Array | None = None) -> Diagnostics:
     """Converged if 95% of the cells on the last axis pass, for every matrix of a stack."""
     counted = np.atleast_1d(~np.isnan(rhat)).sum(axis=-1)
-    failures = np.atleast_1d(failing(rhat, ess)).sum(axis=-1)
+    failures = np.atleast_1d(failing(Diagnostics(rhat, ess, False, tail_ess))).sum(axis=-1)
     converged = (counted > 0) & (failures <= counted // _ONE_FAILURE_IN)
-    return Diagnostics(rhat, ess, bool(converged.all()))
+    return Diagnostics(rhat, ess, bool(converged.all()), tail_ess)
 
 
-def failing(rhat: Array, ess: Array) -> Array:
-    """Which cells miss either threshold."""
-    return (rhat > MAX_RHAT) | (ess < MIN_ESS)
+def least_ess(diagnostics: Diagnostics) -> Array:
+    """The lesser of bulk and tail, for each cell."""
+    tails = diagnostics.tail_ess
+    return diagnostics.ess if tails is None else np.minimum(diagnostics.ess, tails)
+
+
+def failing(diagnostics: Diagnostics) -> Array:
+    """Which cells miss a threshold."""
+    return (diagnostics.rhat > MAX_RHAT) | (least_ess(diagnostics) < MIN_ESS)
 
 
 def tolerated_failures(cells: int) -> int:
@@ -83,22 +93,32 @@ def extremes(diagnostics: Diagnostics) -> tuple[float, float]:
     return float(rhats[-1 - skipped]), float(sizes[skipped])
 
 
+def tail_extreme(diagnostics: Diagnostics) -> float:
+    """The tail ESS that 95% of the cells reach; infinite if it was not measured."""
+    if diagnostics.tail_ess is None:
+        return np.inf
+    return extremes(Diagnostics(diagnostics.rhat, diagnostics.tail_ess, False))[1]
+
+
 def _measure(draws: Array) -> Array:
-    """(2, cells) R-hat and ESS of (chains, draws, cells)."""
+    """(3, cells) R-hat, bulk ESS and tail ESS of (chains, draws, cells)."""
     half, cells = draws.shape[1] // 2, draws.shape[2]
-    out = np.empty((2, cells))
-    out[0], out[1] = np.inf, 0.0
+    out = np.empty((3, cells))
+    out[0], out[1:] = np.inf, 0.0
     if half >= 2:
         split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1)
         split = np.ascontiguousarray(split, dtype=np.float64)
         low, high = split.min(axis=(1, 2)), split.max(axis=(1, 2))
         finite = np.isfinite(low) & np.isfinite(high)
-        out[:, finite & (low == high)] = [[1.0], [split[0].size]]
+        out[:, finite & (low == high)] = [[1.0], [split[0].size], [split[0].size]]
         if (moving := finite & (low < high)).any():
             bulk, median = _normal_scores(split[moving])
             tails, _ = _normal_scores(np.abs(split[moving] - median[:, None, None]))
             with np.errstate(divide="ignore", invalid="ignore"):
-                out[:, moving] = np.fmax(_rhat(bulk), _rhat(tails)), _ess(bulk)
+                ends = np.quantile(draws[..., moving], [0.05, 0.95], axis=(0, 1))[..., None, None]
+                sizes = [_ess((split[moving] <= end).astype(np.float32)) for end in ends]
+                tail = np.fmin(*np.nan_to_num(sizes, nan=split[0].size))
+                out[:, moving] = np.fmax(_rhat(bulk), _rhat(tails)), _ess(bulk), tail
     out[:, np.isnan(draws).all(axis=(0, 1))] = np.nan
     return out
 

@@ -1,4 +1,4 @@
-"""The one chain driver: scouting, warm-up, and sampling until the predictions have converged.
+"""The one chain driver: selection, warm-up, and sampling until the predictions have converged.
 
 All chains advance together, a leg at a time. Between legs the driver stores draws, checks for
 convergence, draws the progress bar, writes the checkpoint and answers Ctrl-C.
@@ -6,26 +6,25 @@ convergence, draws the progress bar, writes the checkpoint and answers Ctrl-C.
 
 from __future__ import annotations
 
-import copy
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic
+from typing import Generic, cast
 
 import numpy as np
 
 from rankfill.cores import single_blas_thread
 from rankfill.data import memory
-from rankfill.errors import Interrupted, InterruptedInWarmup
+from rankfill.errors import Interrupted, InterruptedInWarmup, Unconverged
 from rankfill.mcmc import diagnostics
 from rankfill.mcmc.legs import Chain, Leg, Outcome, Stage, Team, team_for
 from rankfill.mcmc.progress import Interruption, Progress
-from rankfill.mcmc.sampler import Diagnostics, Run, Sampler, Settings, State
+from rankfill.mcmc.sampler import Diagnostics, Run, Sampler, Selecting, Settings, State
 from rankfill.mcmc.stopping import Stopping
 from rankfill.mcmc.store import FEWEST_DRAWS, DrawStore, History
 
 DEFAULT_CHAINS = 2
 _LEAST_CHAIN_BYTES = 2**20
-_LABELS = {"scout": "Exploring", "warmup": "Warming up", "sample": "Sampling"}
+_LABELS = {"select": "Exploring", "warmup": "Warming up", "sample": "Sampling"}
 
 
 def run_chains(sampler: Sampler[State], settings: Settings) -> Run[State]:
@@ -46,6 +45,8 @@ class Position:
     iteration: int = 0
     history: History = field(default_factory=History)
     store: DrawStore | None = None
+    settled: bool = True
+    """False if a search ran out of iterations."""
     verdict: Diagnostics | None = None
     """Set when the run is over."""
 
@@ -57,8 +58,8 @@ class _Driver(Generic[State]):
         if settings.draws is not None:
             self.plan = replace(plan, min_draws=settings.draws, max_draws=settings.draws)
         warmup = plan.warmup if settings.warmup is None else settings.warmup
-        self.lengths = {"scout": plan.scouting, "warmup": warmup, "sample": self.plan.max_draws}
-        self.scout_seed, *self.seeds = np.random.SeedSequence(settings.seed).spawn(chains + 1)
+        self.lengths = {"select": plan.selection, "warmup": warmup, "sample": self.plan.max_draws}
+        self.seeds = np.random.SeedSequence(settings.seed).spawn(chains + 1)[1:]
         self.steps_per_leg = 1
         self.checkpoint = None
         if settings.checkpoint is not None:
@@ -81,6 +82,14 @@ class _Driver(Generic[State]):
                 progress.show(_LABELS[at.stage], done, done + self._steps_left())
             if at.verdict is None:
                 warnings.append(self._cut_short())
+            elif not at.settled:
+                warnings.append(
+                    Unconverged(
+                        f"The search for the model had not settled after {self.plan.selection} "
+                        "sweeps, so its rank or ingredients may be wrong. Give the rank, or "
+                        "compare with another seed."
+                    )
+                )
         assert at.store is not None
         assert at.verdict is not None
         if at.store.capacity == FEWEST_DRAWS < at.iteration:
@@ -100,11 +109,14 @@ class _Driver(Generic[State]):
         return at
 
     def _started(self) -> Position:
-        scouting = self.plan.scouting > 0
-        rngs = [np.random.default_rng(s) for s in ([self.scout_seed] if scouting else self.seeds)]
-        stage: Stage = "scout" if scouting else "warmup" if self.lengths["warmup"] else "sample"
+        rngs = [np.random.default_rng(seed) for seed in self.seeds]
+        stage: Stage = "warmup" if self.lengths["warmup"] else "sample"
+        if self.plan.selection:
+            stage, states = "select", cast(Selecting[State], self.sampler).starts(rngs)
+        else:
+            states = [self.sampler.start(rng) for rng in rngs]
         first_check = max(1, min(self.plan.min_draws, self.plan.max_draws))
-        chains = [Chain(self.sampler.start(rng), rng) for rng in rngs]
+        chains = [Chain(state, rng) for state, rng in zip(states, rngs, strict=True)]
         return Position(stage, chains, Stopping(first_check, first_check))
 
     def _run_leg(self, steps: int) -> int:
@@ -120,7 +132,7 @@ class _Driver(Generic[State]):
         started = time.perf_counter()
         leg = Leg(at.stage, iterations, self.lengths[at.stage], frozenset(slots))
         outcomes = self.team.run(at.chains, leg)
-        made = outcomes[0].steps
+        made = max(outcome.steps for outcome in outcomes)
         fitting = made * self.team.seconds / max(time.perf_counter() - started, 1e-6)
         self.steps_per_leg = int(max(1, min(fitting, 8 * self.steps_per_leg)))
 
@@ -128,7 +140,7 @@ class _Driver(Generic[State]):
         at.iteration += made
         if at.stage == "sample":
             self._record(outcomes, slots)
-        elif at.iteration == end or outcomes[0].settled:
+        elif at.iteration == end or (at.stage == "select" and all(c.settled for c in at.chains)):
             self._next_stage()
         return made
 
@@ -145,18 +157,21 @@ class _Driver(Generic[State]):
 
     def _next_stage(self) -> None:
         at = self.at
-        if at.stage == "scout":
-            scout: Any = at.chains[0].state
-            states = [scout, *(copy.deepcopy(scout) for _ in self.seeds[1:])]
-            rngs = map(np.random.default_rng, self.seeds)
-            at.chains = [Chain(state, rng) for state, rng in zip(states, rngs, strict=True)]
-        at.stage = "warmup" if at.stage == "scout" and self.lengths["warmup"] else "sample"
+        if at.stage == "select":
+            states, rngs = zip(*((chain.state, chain.rng) for chain in at.chains), strict=True)
+            at.settled &= all(chain.settled for chain in at.chains)
+            if not cast(Selecting[State], self.sampler).merge(states, rngs):
+                at.chains, at.iteration = [replace(c, settled=False) for c in at.chains], 0
+                return
+        at.stage = "warmup" if at.stage == "select" and self.lengths["warmup"] else "sample"
         at.iteration = 0
 
     def _decide(self) -> None:
         at = self.at
         if at.stage == "sample" and at.iteration == at.stopping.next_check:
-            at.verdict = at.stopping.check(at.history, self.plan, self.team.threads)
+            assert at.store is not None
+            stored = np.sort(at.store.iterations)
+            at.verdict = at.stopping.check(at.history, stored, self.plan, self.team.threads)
 
     def _save(self, force: bool) -> None:
         if self.checkpoint is not None and (force or self.checkpoint.due):
@@ -165,7 +180,7 @@ class _Driver(Generic[State]):
 
     def _steps_left(self) -> int:
         at = self.at
-        lengths = [self.lengths["scout"], self.lengths["warmup"], at.stopping.forecast]
+        lengths = [self.lengths["select"], self.lengths["warmup"], at.stopping.forecast]
         return 0 if at.verdict else sum(lengths[list(_LABELS).index(at.stage) :]) - at.iteration
 
     def _cut_short(self) -> str:

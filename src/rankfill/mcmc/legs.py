@@ -19,13 +19,15 @@ from rankfill.cores import core_count, single_blas_thread
 from rankfill.mcmc.sampler import Phase, Sampler
 from rankfill.threads import Threads
 
-Stage: TypeAlias = Literal["scout", "warmup", "sample"]
+Stage: TypeAlias = Literal["select", "warmup", "sample"]
 
 
 @dataclass
 class Chain:
     state: Any
     rng: np.random.Generator
+    settled: bool = False
+    """Whether its search has ended, so that it only waits for the others'."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,6 @@ class Leg:
 class Outcome:
     chain: Chain
     steps: int = 0
-    settled: bool = False
     trace: dict[str, Array] = field(default_factory=dict)
     watched: list[Array] = field(default_factory=list)
     kept: dict[int, dict[str, Array]] = field(default_factory=dict)
@@ -53,7 +54,7 @@ def advance(sampler: Sampler[Any], chain: Chain, leg: Leg, threads: Threads) -> 
     outcome = Outcome(chain)
     state, trace = chain.state, dict[str, list[Any]]()
     with single_blas_thread():
-        for iteration in leg.iterations:
+        for iteration in () if leg.stage == "select" and chain.settled else leg.iterations:
             phase = Phase(leg.stage, iteration, leg.length, threads)
             state, statistics = sampler.step(state, chain.rng, phase)
             outcome.steps += 1
@@ -65,8 +66,8 @@ def advance(sampler: Sampler[Any], chain: Chain, leg: Leg, threads: Threads) -> 
                 if iteration in leg.keep:
                     draw = sampler.keep(state)
                     outcome.kept[iteration] = {name: np.array(draw[name]) for name in draw}
-            elif leg.stage == "scout" and np.all(statistics.get("settled", False)):
-                outcome.settled = True
+            elif leg.stage == "select" and np.all(statistics.get("settled", False)):
+                chain.settled = True
                 break
     chain.state = state
     outcome.trace = {name: np.array(values) for name, values in trace.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, Protocol, TypeAlias, TypeVar
@@ -42,11 +42,11 @@ class Plan:
     warmup: int
     min_draws: int
     max_draws: int
-    scouting: int = 0
-    """At most this many iterations on one state, before the chains start from copies of it.
+    selection: int = 0
+    """At most this many iterations in which each chain searches for a structure of its own.
 
-    Scouting settles what the chains must share, such as the number of factors. It ends early when
-    a step reports a true `"settled"` statistic.
+    A search ends early when a step reports a true `"settled"` statistic. The sampler must be
+    `Selecting`.
     """
     threaded: bool = False
     """Whether a step is long, and free enough of the GIL, to gain from threads."""
@@ -61,7 +61,7 @@ class Plan:
 class Phase:
     """Where a step stands in the run. Samplers adapt only outside the "sample" stage."""
 
-    stage: Literal["scout", "warmup", "sample"]
+    stage: Literal["select", "warmup", "sample"]
     iteration: int
     """Counted from zero within the stage."""
     length: int
@@ -100,6 +100,16 @@ class Sampler(Protocol[State]):
         """
 
 
+class Selecting(Sampler[State], Protocol[State]):
+    """A sampler whose chains first choose what they must share, such as the number of factors."""
+
+    def starts(self, rngs: Sequence[np.random.Generator]) -> list[State]:
+        """A first state for each chain."""
+
+    def merge(self, states: Sequence[State], rngs: Sequence[np.random.Generator]) -> bool:
+        """Bring the states under one model, in place. If false, another round of search follows."""
+
+
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     """Convergence of the predictions at the watched cells."""
@@ -109,6 +119,8 @@ class Diagnostics:
     ess: Array
     """(cells,) bulk effective sample size."""
     converged: bool
+    tail_ess: Array | None = None
+    """(cells,) the lesser effective sample size of the 5% and 95% quantiles."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any
 from rankfill.checks import is_whole
 from rankfill.data import memory
 from rankfill.errors import InputError
-from rankfill.gibbs.sampler import working_bytes
+from rankfill.factor.sampler import working_bytes
 from rankfill.mcmc.driver import DEFAULT_CHAINS
 from rankfill.models.base import Task
 

@@ -7,7 +7,7 @@ import numpy as np
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
 from rankfill.errors import ConvergenceWarning, FitWarning, Unconverged
-from rankfill.mcmc.diagnostics import MAX_RHAT, MIN_ESS, extremes
+from rankfill.mcmc.diagnostics import MAX_RHAT, MIN_ESS, extremes, tail_extreme
 from rankfill.mcmc.sampler import Diagnostics
 from rankfill.models.base import Inference, Task
 from rankfill.phrases import counted
@@ -53,11 +53,16 @@ def _unconverged(diagnostics: Diagnostics) -> Unconverged:
             f"the effective sample size falls to {np.floor(ess):.0f} "
             f"(at least {MIN_ESS:.0f} is wanted)"
         )
+    if (tail := tail_extreme(diagnostics)) < MIN_ESS:
+        failed.append(
+            f"the tails' effective sample size falls to {np.floor(tail):.0f} "
+            f"(at least {MIN_ESS:.0f} is wanted)"
+        )
     # Each test alone may pass in enough cells, and the two together not.
     why = " and ".join(failed) or "too many cells miss either R-hat or the effective sample size"
     return Unconverged(
         f"The chains have not converged: {why}. Intervals may be too narrow. Run longer with "
-        "draws= and warmup=."
+        "draws= and warmup=, or keep more of the draws with memory=."
     )
 
 

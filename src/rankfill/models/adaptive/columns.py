@@ -1,8 +1,8 @@
-"""The sorted values of each column, or of all columns as one, which frames and scales read."""
+"""The sorted values of each column, or of several as one, from which types are found."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,12 @@ from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 from rankfill.data.units import thinned
 
+MOST_LEVELS = 24
+
 
 @dataclass(frozen=True, eq=False)
 class SortedColumns:
-    """A group is a column or, with shared units, the whole matrix. Large data are sampled."""
+    """A group is a column or, with shared units, several. Large data are sampled."""
 
     of_column: Array
     """(columns + 1,) the group of each column, and last of an unseen one."""
@@ -27,27 +29,30 @@ class SortedColumns:
     high: Array
 
     @classmethod
-    def of(cls, cells: Observations, shared: bool) -> SortedColumns:
-        width, sample = cells.shape[1], thinned(cells)
-        if shared:
+    def of(cls, cells: Observations, of_column: Array) -> SortedColumns:
+        count, sample = int(of_column.max()) + 1, thinned(cells)
+        if count == 1:
             ends = (cells.values.min(keepdims=True), cells.values.max(keepdims=True))
-            return cls(
-                np.zeros(width + 1, int), np.sort(sample.values), np.array([sample.count]), *ends
-            )
-        low, high = np.full((2, width + 1), np.nan)
-        np.fmin.at(low, cells.cols, cells.values)
-        np.fmax.at(high, cells.cols, cells.values)
-        order = np.argsort(sample.values)
-        order = order[
-            np.argsort(sample.cols[order].astype(np.min_scalar_type(width)), kind="stable")
-        ]
-        return cls(
-            np.arange(width + 1),
-            sample.values[order],
-            np.append(sample.column_counts, 0),
-            low,
-            high,
+            return cls(of_column, np.sort(sample.values), np.array([sample.count]), *ends)
+        (low, high), (least, most) = (
+            np.full((2, count), np.nan),
+            np.full((2, len(of_column)), np.nan),
         )
+        for end, by_column, by_group in ((np.fmin, least, low), (np.fmax, most, high)):
+            end.at(by_column, cells.cols, cells.values)
+            end.at(by_group, of_column, by_column)
+        groups = of_column.astype(np.min_scalar_type(count))[sample.cols]
+        order = np.argsort(sample.values)
+        order = order[np.argsort(groups[order], kind="stable")]
+        return cls(of_column, sample.values[order], np.bincount(groups, minlength=count), low, high)
+
+    def without(self, atoms: Array) -> SortedColumns:
+        """Less the values that equal their group's entry of `atoms`."""
+        kept = self.values != atoms[self.groups]
+        rest = replace(self, values=self.values[kept], counts=self.total(kept).astype(np.int64))
+        ends = rest.at(rest.counts[:, None] * np.arange(2)).T
+        low, high = np.where([self.low, self.high] == atoms, ends, [self.low, self.high])
+        return replace(rest, low=low, high=high)
 
     @cached_property
     def groups(self) -> Array:
@@ -92,13 +97,24 @@ class SortedColumns:
         few = (distinct >= 2) & (distinct <= MOST_LEVELS) & (self.counts >= 4 * distinct)
         return np.asarray(few & (once <= 1 + 0.02 * self.counts))
 
-    @property
-    def tied_share(self) -> float:
-        """The share of cells that hold their group's commonest value, among groups that vary."""
-        groups, _, repeats = self.runs
-        most, varied = np.zeros(len(self.counts), int), self.high > self.low
-        np.maximum.at(most, groups, repeats - 1)
-        return float(most[varied].sum() / max(self.counts[varied].sum(), 1))
+    @cached_property
+    def inner(self) -> Array:
+        """(2, groups) the least and the greatest value that is no outlier.
+
+        An outlier is one of the last few at its end, and three times as far from the median as
+        the value before those.
+        """
+        few = np.maximum(2, self.counts // 200)
+        low, middle, high = self.at(
+            np.column_stack([few, self.counts // 2, self.counts - 1 - few])
+        ).T
+        spread = (high - low) / 20
+        fences = (
+            low - 2 * np.maximum(middle - low, spread),
+            high + 2 * np.maximum(high - middle, spread),
+        )
+        under, over = self.values < fences[0][self.groups], self.values > fences[1][self.groups]
+        return self.at(np.column_stack([self.total(under), self.counts - 1 - self.total(over)])).T
 
     @cached_property
     def resolution(self) -> Array:
@@ -110,6 +126,3 @@ class SortedColumns:
         np.minimum.at(least, groups, gaps)
         repeats = np.bincount(groups, gaps < 1.01 * least[groups], len(least))
         return np.where((repeats >= 20) | self.discrete, least, 0)
-
-
-MOST_LEVELS = 24

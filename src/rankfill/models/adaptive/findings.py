@@ -3,10 +3,15 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs.state import State
-from rankfill.models.adaptive.check import Checked
-from rankfill.models.adaptive.setup import Setup
-from rankfill.models.base import Task
+from rankfill.data.observations import Observations
+from rankfill.factor.draws import FactorDraws
+from rankfill.factor.evidence import Evidence
+from rankfill.factor.likelihoods.numeric import Numeric
+from rankfill.factor.likelihoods.two_part import TwoPart
+from rankfill.factor.posterior import FactorPosterior
+from rankfill.factor.priors.regression import RegressionPrior
+from rankfill.factor.state import State
+from rankfill.linalg.factors import singular_basis
 from rankfill.phrases import listed
 
 _AXES = {
@@ -19,35 +24,56 @@ _SAMPLE_CELLS = 2000
 _NAMED_COLUMNS = 8
 
 
-def findings(setup: Setup, state: State, check: Checked) -> dict[str, str]:
-    frame, scale, noise, blend = (
-        setup.problem.frame,
-        check.posterior.scale,
-        state.noise,
-        check.weights,
-    )
+def findings(state: State) -> dict[str, str]:
+    spec, noise, encoding = state.spec, state.noise, state.encoding
     found = {
-        "units": "shared" if setup.shared else "columns",
-        "ordered": _AXES[state.rows.rho is not None, state.cols.rho is not None],
+        "units": "shared" if spec.shared_units else "columns",
+        "ordered": _AXES[bool(spec.ordered[0]), bool(spec.ordered[1])],
     }
-    uneven = _AXES[noise.shapes[0] < 20, noise.shapes[1] < 20]
-    informed = _AXES[state.rows.exposure is not None, state.cols.exposure is not None]
-    bounded = np.isfinite(scale.low[:-1]) | np.isfinite(scale.high[:-1])
+    rows, cols = (isinstance(side.prior, RegressionPrior) for side in state.sides)
+    two_part = encoding.first(TwoPart)
+    numeric = encoding.first(Numeric) if two_part is None else two_part.amount
     optional = {
-        "noise varies over": uneven != "none" and uneven.replace("both", "rows and columns"),
-        "heavy tails": noise.shares is not None and f"{1 - noise.shares[0]:.1%} of cells",
-        "informed by the holes": informed != "none"
-        and informed.replace("both", "rows and columns"),
-        "local variation": state.field is not None and "modelled",
-        "warped": _columns(frame.curvature[:-1] > 0),
-        "bounded": _columns(bounded),
-        "discrete": _columns(scale.group[:-1] >= 0),
-        "censored": len(setup.problem.censored) and f"{len(setup.problem.censored):,} cells",
-        "blend": blend is not None
-        and "{:.0%} factors, {:.0%} neighbours, {:.0%} forest".format(*blend),
-        "widths": check.stretch != 1 and f"× {check.stretch:.2f}, from held-out cells",
+        "noise varies over": _axes(
+            noise.shapes[0] < 20, noise.shapes[1] < 20 and spec.shared_units
+        ),
+        "heavy tails": noise.tails is not None and f"{1 - noise.tails.shares[0]:.1%} of cells",
+        "informed by the holes": _axes(rows, cols),
+        "local variation": spec.field and "modelled",
+        "warped": numeric and _columns(numeric.transform.curvature[encoding.types[:-1]] > 0),
     }
     return found | {name: text for name, text in optional.items() if text}
+
+
+def noise_of(posterior: FactorPosterior, cells: Observations, *, shared: bool) -> float | Array:
+    """In the data's units, gross errors left out: (columns,), or pooled over the cells if shared.
+
+    Under a probit it is the spread of the values about their signal. A nominal column has NaN.
+    """
+    assert isinstance(posterior.latents, FactorDraws)
+    (height, width), (cuts, _, slopes, _) = cells.shape, posterior.encoding.latent_columns
+    spreads = (posterior.latents.column_noise * slopes)[:width]
+    if len(probit := np.flatnonzero(cuts[:width] > 0)):
+        count = int(np.clip(_SAMPLE_CELLS // len(probit), 1, height))
+        rows = np.random.default_rng(0).integers(height, size=count * len(probit))
+        value, signal = (
+            posterior.std(rows, np.tile(probit, count), of) for of in ("value", "signal")
+        )
+        spreads[probit] = np.sqrt((value**2 - signal**2).clip(0).reshape(count, -1).mean(axis=0))
+    if shared and not cells.declared:
+        return float(np.sqrt(np.average(spreads**2, weights=cells.column_counts)))
+    return np.asarray(spreads)
+
+
+def spectrum(state: State) -> Array:
+    """(rank,) singular values of one draw's product of factors."""
+    if state.rank == 0:
+        return np.zeros(0)
+    return singular_basis(state.rows.factors[:, 1:], state.cols.factors[:, 1:])[1]
+
+
+def _axes(rows: bool, cols: bool) -> str:
+    return " and ".join(["rows"] * bool(rows) + ["columns"] * bool(cols))
 
 
 def _columns(chosen: Array) -> str:
@@ -58,16 +84,16 @@ def _columns(chosen: Array) -> str:
     )
 
 
-def warnings(task: Task, setup: Setup, state: State, rng: np.random.Generator) -> tuple[str, ...]:
-    cells, said = task.observations, []
-    empty = np.flatnonzero(np.isnan(setup.problem.frame.span[:-1]))
+def warnings(evidence: Evidence, state: State, rng: np.random.Generator) -> tuple[str, ...]:
+    cells, said = evidence.cells, []
+    empty = np.flatnonzero(np.isnan(state.encoding.latent_columns[2, : cells.shape[1]]))
     if len(empty):
         names = listed(map(cells.column_name, empty.tolist()), _NAMED_COLUMNS)
         said.append(
             f"No observed cell gives a scale to column {names}, which stays missing. If all "
             'columns are in one unit, pass Adaptive(units="shared").'
         )
-    if task.censored is None and _holes_are_low(setup, state, rng):
+    if evidence.censored is None and _holes_are_low(cells, state, rng):
         said.append(
             "The holes lie where the fitted values are low, as under a detection limit. If cells "
             "are missing because they were low, fills are too high and intervals too narrow: pass "
@@ -76,24 +102,23 @@ def warnings(task: Task, setup: Setup, state: State, rng: np.random.Generator) -
     return tuple(said)
 
 
-def _holes_are_low(setup: Setup, state: State, rng: np.random.Generator) -> bool:
+def _holes_are_low(cells: Observations, state: State, rng: np.random.Generator) -> bool:
     """Ratings are exempt: people skip what they would dislike, and no limit is at work."""
-    problem = setup.problem
-    if problem.cells.density < 0.2 or setup.columns.discrete[setup.columns.counts > 0].all():
+    encoding, width = state.encoding, cells.shape[1]
+    measured = (encoding.latent_columns[0, :width] == 0) & (np.diff(encoding.extras) == 0)
+    measured &= encoding.varied[encoding.types[:-1]] & (cells.column_counts > 0)
+    if cells.density < 0.2 or not measured.any():
         return False
-    holes = problem.holes()
-    holes[:, problem.cells.column_counts == 0] = False
+    holes = np.tile(measured, (cells.shape[0], 1))
+    holes[cells.rows, cells.cols] = False
     places = np.flatnonzero(holes)
     if len(places) < 20:
         return False
     at = np.divmod(
         rng.choice(places, min(len(places), _SAMPLE_CELLS), replace=False), holes.shape[1]
     )
-    seen = rng.choice(problem.cells.count, _SAMPLE_CELLS)
-    low, usual = (
-        state.signal(rows, cols) * np.sign(problem.frame.span[cols])
-        for rows, cols in (at, (problem.cells.rows[seen], problem.cells.cols[seen]))
-    )
+    seen = rng.choice(np.flatnonzero(measured[cells.cols]), _SAMPLE_CELLS)
+    low, usual = state.signal(*at), state.signal(cells.rows[seen], cells.cols[seen])
     # The chance that a hole is fitted below an observed cell. Holes in one row or run count once.
     chance = 1 - np.sort(usual).searchsorted(low).mean() / len(usual)
     separate = min(len(np.unique(at[0])), int((holes[1:] > holes[:-1]).sum()) + 1)

@@ -9,16 +9,22 @@ from typing import Any, Literal
 import numpy as np
 
 from rankfill.cores import core_count
+from rankfill.data.observations import Observations
 from rankfill.data.roles import Given, checked_types
 from rankfill.errors import InputError
-from rankfill.gibbs import rank, result
-from rankfill.gibbs.sampler import FactorSampler
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.evidence import Evidence
+from rankfill.factor.posterior import FactorPosterior
+from rankfill.factor.sampler import FactorSampler, draws_of
+from rankfill.factor.selection import rank
+from rankfill.factor.selection.start import attach
+from rankfill.factor.specification import Specification
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
-from rankfill.models.adaptive import findings, ranges
-from rankfill.models.adaptive.check import checked
-from rankfill.models.adaptive.levels import with_calibrated_cuts
+from rankfill.models.adaptive import findings
+from rankfill.models.adaptive.bounds import Bounds, check_bounds, given_bounds
 from rankfill.models.adaptive.setup import choose_setup
+from rankfill.models.adaptive.sorting import is_sorted
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
 from rankfill.threads import Threads
@@ -59,13 +65,14 @@ class Adaptive:
     rank: int | None = None
     units: Literal["auto", "shared", "columns"] = "auto"
     ordered: Literal["auto", "none", "rows", "columns", "both"] = "auto"
-    bounds: ranges.Bounds = "auto"
+    bounds: Bounds = "auto"
     types: Mapping[Any, Given] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rank", check_rank(self.rank, least=0))
-        object.__setattr__(self, "bounds", ranges.check_bounds(self.bounds))
+        object.__setattr__(self, "bounds", check_bounds(self.bounds))
         object.__setattr__(self, "types", checked_types(self.types))
+
         for name, choices in (("units", _UNITS), ("ordered", tuple(_ORDERS))):
             value = getattr(self, name)
             if not isinstance(value, str) or value not in choices:
@@ -73,42 +80,65 @@ class Adaptive:
                     f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
                 )
 
+    def specification(self, cells: Observations) -> Specification:
+        """What the options and the data's labels fix before any fit."""
+        ordered = []
+        for axis, wanted in enumerate(_ORDERS[self.ordered]):
+            if wanted and cells.unordered[axis]:
+                raise InputError(
+                    f"ordered={self.ordered!r} needs an order, and text labels have none. Label "
+                    "that axis with numbers or dates."
+                )
+            undecided = wanted is None and cells.times[axis] is None
+            arbitrary = cells.unordered[axis] or (undecided and is_sorted(cells, axis))
+            ordered.append(False if arbitrary else wanted)
+        return Specification(self.rank, (ordered[0], ordered[1]))
+
     def infer(self, task: Task) -> Inference:
         cells, settings = task.observations, task.settings
         check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)
-        if any(
-            wanted and arbitrary
-            for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)
-        ):
-            raise InputError(
-                f"ordered={self.ordered!r} needs an order, and text labels have none. Label that "
-                "axis with numbers or dates."
-            )
-        ordered = tuple(
-            False if arbitrary else wanted
-            for wanted, arbitrary in zip(_ORDERS[self.ordered], cells.unordered, strict=True)
+        known = None if task.noise is None else np.broadcast_to(task.noise, cells.shape[1])
+        evidence, rng = (
+            Evidence(cells, task.censored, known),
+            np.random.default_rng([settings.seed, 1]),
         )
-        rng = np.random.default_rng([settings.seed, 1])
+        choices = self.specification(cells), self._units(task), given_bounds(self.bounds, cells)
         with Threads(core_count(settings.workers)) as threads:
-            setup = choose_setup(
-                task, self.units, {"rank": self.rank, "ordered": ordered}, rng, threads
-            )
-            problem = setup.problem
-            scale = ranges.find_scale(self.bounds, cells, setup.columns, setup.censored_counts)
-            watched = watched_cells(problem.cells, settings.seed)
-            run = run_chains(FactorSampler(problem, watched, setup.scouted), settings)
-            state = run.states[0]
-            posterior = result.posterior_of(run, problem, scale, settings.seed)
-            posterior = replace(posterior, censored=task.censored)
-            check = checked(posterior, problem, state, rng, threads)
-        noise = result.noise_of(posterior, cells.column_counts, shared=setup.shared)
+            setup = choose_setup(evidence, *choices, rng, threads)
+        data = evidence.backend(setup.encoding)
+        if data.cells.count == 0:  # Every column is constant, so any model gives the same answers.
+            data = Backend.plain(replace(cells, values=0 * cells.values), noise_given=True)
+            data = replace(data, known_noise=data.information)
+            setup = replace(setup, spec=replace(setup.spec, rank=0, ordered=(False, False)))
+        if setup.head_start is not None:
+            attach(setup.head_start, data, rng)
+        watched = watched_cells(cells, settings.seed)
+        sampler = FactorSampler(data, setup.encoding, setup.spec, watched, setup.head_start)
+        run = run_chains(sampler, settings)
+        state = run.states[0]
+        draws = draws_of(run.draws, data, settings.seed)
+        posterior = FactorPosterior(draws, state.encoding, task.censored).with_evidence(cells)
+        noise = task.noise
+        if noise is None:
+            noise = findings.noise_of(posterior, cells, shared=setup.spec.shared_units)
         return Inference(
-            with_calibrated_cuts(check.posterior, cells, rng),
-            rank=rank.real_rank(state, problem),
-            noise=noise if task.noise is None else task.noise,
-            spectrum=result.spectrum(state),
+            posterior,
+            rank=rank.real_rank(run.states, data) if self.rank is None else self.rank,
+            noise=noise,
+            spectrum=findings.spectrum(state),
             trace=run.trace,
             diagnostics=run.diagnostics,
-            findings=findings.findings(setup, state, check),
-            warnings=run.warnings + findings.warnings(task, setup, state, rng),
+            findings=findings.findings(state),
+            warnings=run.warnings + findings.warnings(evidence, state, rng),
+            types=setup.types,
         )
+
+    def _units(self, task: Task) -> str:
+        if isinstance(task.noise, float) and self.units == "columns":
+            raise InputError(
+                "One number as noise implies shared units. Give one for each column, or leave "
+                "units out."
+            )
+        if task.noise is None or self.units != "auto":
+            return self.units
+        return "numbers" if isinstance(task.noise, float) else "columns"

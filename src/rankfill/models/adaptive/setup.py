@@ -1,4 +1,4 @@
-"""From a task to the problem that the sampler solves: units, warp and what the values allow."""
+"""Selection of the units and the warps: by the values where they tell, else by held-out cells."""
 
 from __future__ import annotations
 
@@ -7,145 +7,142 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.data.observations import Censored, Observations
+from rankfill.data.column_types import ColumnTypes
+from rankfill.data.observations import Observations
 from rankfill.data.units import shares_units
 from rankfill.errors import InputError
-from rankfill.gibbs import scouting
-from rankfill.gibbs.problem import Problem
-from rankfill.gibbs.state import State
-from rankfill.models.adaptive import frames, trial
+from rankfill.factor.evidence import Evidence
+from rankfill.factor.likelihoods.encoding import Encoding
+from rankfill.factor.selection import trial
+from rankfill.factor.selection.order import is_dynamic
+from rankfill.factor.specification import Specification
+from rankfill.factor.state import State
 from rankfill.models.adaptive.columns import SortedColumns
-from rankfill.models.base import Task
+from rankfill.models.adaptive.likelihoods import Likelihoods
+from rankfill.models.adaptive.types import find_types, needs_own_units, partition
 from rankfill.threads import Threads
 
 _FEWEST_TO_TRY = 100
-_WILD_ERROR = 8
-_NEARLY_EXACT = 0.002
+_SCORED_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_GROSS_LOSS = 4
+_NEARLY_EXACT = 0.001
 """Relations this exact in the data's own units leave nothing for a warp to gain."""
-_FEWEST_FOR_ROUNDING = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    problem: Problem
-    shared: bool
-    columns: SortedColumns
-    censored_counts: Array
-    """For each group of `columns`."""
-    scouted: State | None = None
+    spec: Specification
+    types: ColumnTypes
+    encoding: Encoding
+    head_start: State | None = None
+    """Fitted to most of the cells, if a trial took the whole matrix."""
 
 
 def choose_setup(
-    task: Task, units: str, fixed: dict[str, object], rng: np.random.Generator, threads: Threads
+    evidence: Evidence,
+    spec: Specification,
+    units: str,
+    given: Array,
+    rng: np.random.Generator,
+    threads: Threads,
 ) -> Setup:
-    """`fixed` holds the fields of `Problem` that the caller's options set."""
-    if isinstance(task.noise, float) and units == "columns":
-        raise InputError(
-            "One number as noise implies shared units. Give one for each column, or leave "
-            "units out."
-        )
-    if task.noise is not None and units == "auto":
-        units = "shared" if isinstance(task.noise, float) else "columns"
-    shared = units == "shared" or (units == "auto" and shares_units(task.observations))
-    setup = _linear_setup(task, shared, fixed)
-    doubtful = units == "auto" and not shared and _might_share(setup)
-    warped = None
-    if task.noise is None:
-        warped = frames.warped_frame(setup.columns, setup.problem.frame, setup.censored_counts)
-    if setup.problem.cells.count < _FEWEST_TO_TRY or (warped is None and not doubtful):
+    """`given` is (2, columns + 1) bounds. `units="numbers"` shares those of undeclared columns."""
+    cells = evidence.cells
+    numbers = cells.select(~np.isin(cells.cols, list(cells.declared))) if cells.declared else cells
+    shared = units != "columns"
+    if units == "auto":
+        shared = numbers.count > 0 and shares_units(numbers)
+    own = _likelihoods(evidence, shared, given, by_kind=units == "shared")
+    if shared and units == "auto" and needs_own_units(own.columns, cells.shape):
+        shared, own = False, _likelihoods(evidence, False, given)
+    setup = Setup(replace(spec, shared_units=shared), own.types, own.encoding(own.linear))
+    doubtful = units == "auto" and not shared and _might_share(own, numbers)
+    warped = None if evidence.noise is not None or spec.warps is False else own.warped
+    if cells.count < _FEWEST_TO_TRY or (warped is None and not doubtful):
         return setup
 
-    part = trial.excerpt(setup.problem)
-    split = trial.Split.folds(np.arange(part.cells.count), part, rng)[0]
-    best = trial.scout(part, split, rng, threads)
-    if doubtful and (
-        _noise_is_shared(best.state, best.training) or _is_continuum(best.state, part)
-    ):
-        return choose_setup(task, "shared", fixed, rng, threads)
-    whole = part is setup.problem
-    if warped is not None and np.median(_errors(best, part, split, part)) > _NEARLY_EXACT:
-        bent = replace(part, frame=warped)
-        other = trial.scout(bent, split, rng, threads)
-        errors = [_errors(each, on, split, part) for each, on in ((best, part), (other, bent))]
-        tame = np.minimum(*errors) < _WILD_ERROR
-        if np.sum(errors[1][tame] ** 1.5) < np.sum(errors[0][tame] ** 1.5):
-            best, setup = other, replace(setup, problem=replace(setup.problem, frame=warped))
-    if not whole:
-        return setup
-    scouting.transfer(best.state, setup.problem, rng)
-    return replace(setup, scouted=best.state)
+    part = trial.excerpt(evidence)
+    shown, held = trial.split(part, rng)
+    # Short columns are standardised by so few values that the held-out ones must not be among them.
+    wide = doubtful and cells.shape[1] > cells.shape[0]
+    blind = _likelihoods(shown, False, given) if wide else own
+    best = trial.from_scratch(shown, blind.encoding(blind.linear), setup.spec, rng, threads)
+    scales = np.where(own.linear.span > 0, own.linear.span, np.nan)[own.columns.of_column]
+    losses = _losses(best, held, scales)
+    if doubtful:
+        share = _noise_is_shared(best) or _is_continuum(best, own)
+        if wide and not share:
+            one = _likelihoods(shown, True, given)
+            other = trial.from_scratch(shown, one.encoding(one.linear), spec, rng, threads)
+            share = _gains(_losses(other, held, scales), losses)
+        if share:
+            return choose_setup(evidence, spec, "numbers", given, rng, threads)
+    if warped is not None and np.nanmedian(losses) > _NEARLY_EXACT:
+        other = trial.from_scratch(shown, own.encoding(warped), setup.spec, rng, threads)
+        if spec.warps or _gains(_losses(other, held, scales), losses):
+            best, setup, wide = other, replace(setup, encoding=own.encoding(warped)), False
+    return replace(setup, head_start=best.state) if part is evidence and not wide else setup
 
 
-def _linear_setup(task: Task, shared: bool, fixed: dict[str, object]) -> Setup:
-    observed = task.observations
-    columns = SortedColumns.of(observed, shared)
-    known = None if task.noise is None else np.broadcast_to(task.noise, observed.shape[1])
-    cells, censored = _with_censored(observed, task.censored)
-    counts = np.bincount(columns.of_column[cells.cols[censored]], minlength=len(columns.counts))
-    frame = frames.linear_frame(columns, known, counts > 0)
-    scales = np.where(frame.span > 0, frame.span, np.nan)[:-1]
-    # Rounding is noise that no model can explain. In a small table it may be exact arithmetic.
-    steps = (columns.resolution[columns.of_column[:-1]] / scales)[scales > 0]
-    rounded = np.median(observed.column_counts) >= _FEWEST_FOR_ROUNDING or columns.discrete.all()
-    least = float(np.quantile(steps, 0.25)) ** 2 * 0.02 if rounded and len(steps) else 0
-    problem = Problem(
-        cells,
-        frame,
-        censored,
-        noise=None if known is None else known / np.nan_to_num(scales, nan=1.0),
-        # Where many values are equal, weights would make outliers of all the others, and so pull
-        # the fill from the mean to the commonest value.
-        uneven_rows=bool(columns.tied_share < 0.6),
-        heavy_tails=bool(columns.tied_share < 0.2),
-        least_variance=max(least, Problem.least_variance),
-        **fixed,  # type: ignore[arg-type]
-    )
-    if not (scales > 0).any():  # The frame alone gives every answer, so any model will do.
-        problem = replace(problem, noise=np.ones(len(scales)), rank=0, ordered=(False, False))
-    elif not (scales > 0)[cells.column_counts > 0].all():
-        problem = trial.restricted(problem, (scales > 0)[cells.cols])
-    return Setup(problem, shared, columns, counts)
+def _likelihoods(
+    evidence: Evidence, shared: bool, given: Array, *, by_kind: bool = False
+) -> Likelihoods:
+    cells = evidence.cells
+    columns = SortedColumns.of(cells, partition(cells, shared, given, by_kind=by_kind))
+    count, noise = len(columns.counts), None
+    hidden = np.zeros(0, int) if evidence.censored is None else evidence.censored.cols
+    censored = np.bincount(columns.of_column[hidden], minlength=count)
+    if evidence.noise is not None:
+        noise = np.zeros(count)
+        np.fmax.at(noise, columns.of_column[:-1], evidence.noise)
+    types = find_types(cells, columns, given, (censored > 0) | (noise is not None))
+    for column in np.unique(hidden).tolist():
+        if types[column].levels:
+            raise InputError(
+                f"below gives a limit to column {cells.column_name(column)}, which is "
+                f"{types[column].kind}. Give limits only to columns of measurements."
+            )
+    return Likelihoods(cells, columns, types, censored, noise)
 
 
-def _with_censored(observed: Observations, censored: Censored | None) -> tuple[Observations, Array]:
-    """The observed and censored cells as one list, and where the latter are in it."""
-    if censored is None:
-        return observed, np.arange(0)
-    pairs = (
-        (observed.rows, censored.rows),
-        (observed.cols, censored.cols),
-        (observed.values, censored.limits),
-    )
-    rows, cols, values = (np.concatenate(pair) for pair in pairs)
-    order = np.argsort(rows.astype(np.int64) * observed.shape[1] + cols, kind="stable")
-    cells = replace(observed, rows=rows[order], cols=cols[order], values=values[order])
-    return cells, np.flatnonzero(order >= observed.count)
+def _losses(result: trial.Trial, held: Observations, scales: Array) -> Array:
+    """(cells,) the mean pinball loss of five quantiles, over the column's scale; NaN if nominal."""
+    misses = held.values - result.posterior.quantile(held.rows, held.cols, _SCORED_SHARES, "value")
+    pinball = np.maximum(misses * _SCORED_SHARES[:, None], misses * (_SCORED_SHARES[:, None] - 1))
+    return np.asarray(pinball.mean(axis=0) / scales[held.cols])
 
 
-def _might_share(setup: Setup) -> bool:
+def _gains(new: Array, old: Array) -> bool:
+    """Whether the new losses are less, over the cells that are no gross error to both."""
+    fair = np.minimum(new, old) < _GROSS_LOSS
+    return bool(new[fair].sum() < old[fair].sum())
+
+
+def _might_share(own: Likelihoods, numbers: Observations) -> bool:
     """Whether the spreads differ no more than the loadings of one factor could make them."""
-    spans = setup.problem.frame.span
+    spans = own.linear.span[:-1][numbers.column_counts > 0]
     spans = spans[spans > 0]
-    return len(spans) >= 8 and bool(spans.max() < 30 * np.median(spans))
+    kinds = {own.types[at].kind for at in np.flatnonzero(numbers.column_counts > 20).tolist()}
+    alike = len(spans) >= 8 and len(kinds) <= 1
+    return alike and bool(np.quantile(spans, 0.99) < 30 * np.median(spans))
 
 
-def _is_continuum(state: State, problem: Problem) -> bool:
-    """Whether the columns are ordered and each much like the next, as in a picture."""
-    centres, spans = (
-        each[problem.frame.span > 0] for each in (problem.frame.origin, problem.frame.span)
-    )
+def _is_continuum(result: trial.Trial, own: Likelihoods) -> bool:
+    """Whether the columns are ordered and each much like the next, as in a spectrum."""
+    centres, spans = (each[own.linear.span > 0] for each in (own.linear.origin, own.linear.span))
     steps = np.abs(np.diff(centres)) / np.median(spans) + np.abs(np.diff(np.log(spans)))
-    return state.cols.rho is not None and bool(np.median(steps) < 0.3 and steps.max() < 3)
+    return is_dynamic(result.state.cols) and bool(np.median(steps) < 0.3 and steps.max() < 3)
 
 
-def _noise_is_shared(state: State, problem: Problem) -> bool:
+def _noise_is_shared(result: trial.Trial) -> bool:
     """Whether the columns' noise is far more alike in the data's units than on their own scales."""
-    counts, spans = problem.cells.column_counts, problem.frame.span[:-1]
+    state, cells = result.state, result.data.cells
+    counts, spans = cells.column_counts, state.encoding.latent_columns[2]
     squares = np.square(state.residuals, dtype=np.float64)
     if state.noise.cells is not None:
         squares *= state.noise.cells
-    squares = np.bincount(problem.cells.cols, squares, len(counts))
-    used = counts >= 2
+    squares = np.bincount(cells.cols, squares, len(counts))
+    used = (counts >= 2) & result.data.measured
     if used.sum() < 4:
         return False
     own = np.log(squares[used] / counts[used] + 1e-300) / 2
@@ -153,12 +150,3 @@ def _noise_is_shared(state: State, problem: Problem) -> bool:
     slope = 1 + own @ units / (units @ units + 1e-300)
     scatter = np.var(own + units) - np.mean(0.5 / counts[used])
     return bool(slope < 0.5 and scatter < 0.02 + 0.3 * np.var(units))
-
-
-def _errors(result: trial.Trial, problem: Problem, split: trial.Split, linear: Problem) -> Array:
-    """(held-out cells,) sizes of errors in the data's units, over each column's spread."""
-    cols = problem.cells.cols[split.held_out]
-    expected = problem.frame.expected(result.mean, np.sqrt(result.variance), cols)
-    return np.asarray(
-        np.abs(expected - problem.cells.values[split.held_out]) / linear.frame.span[cols]
-    )

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.errors import InputError
-from rankfill.estimates.frame import Frame
-from rankfill.estimates.scale import Scale
-from rankfill.gibbs import result
-from rankfill.gibbs.problem import Problem
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.likelihoods.encoding import Encoding
+from rankfill.factor.posterior import FactorPosterior
+from rankfill.factor.sampler import draws_of
 from rankfill.linalg.factors import singular_basis
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
@@ -62,17 +62,16 @@ class NormalProduct:
         check_task(task, "NormalProduct", rank)
         noise, source = noise_level(task, "NormalProduct")
         offset = cells.values.mean() if self.center else 0.0
-        problem = Problem(
-            cells, Frame.linear(np.full(width + 1, offset), np.full(width + 1, noise))
-        )
+        encoding = Encoding.linear(width, offset, noise)
+        data = Backend.plain(encoding.encode(cells)[0])
         variance = matching_factor_variance(cells.shape, rank)
         sampler = ProductSampler(
-            problem, rank, variance, self.penalty, watched_cells(cells, settings.seed)
+            data, noise, rank, variance, self.penalty, watched_cells(cells, settings.seed)
         )
         run = run_chains(sampler, settings)
         last = run.states[0]
         return Inference(
-            result.posterior_of(run, problem, Scale.open(width), settings.seed),
+            FactorPosterior(draws_of(run.draws, data, settings.seed), encoding),
             rank=rank,
             noise=noise,
             spectrum=noise * singular_basis(last.left, last.right)[1],

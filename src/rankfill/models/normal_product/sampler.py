@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.gibbs.problem import Problem
-from rankfill.gibbs.sampler import THREADED_CELLS
-from rankfill.gibbs.sweep import RELAX
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.sampler import THREADED_CELLS
+from rankfill.factor.sweep import RELAX
 from rankfill.kernels.rows import pack, solve_rows
 from rankfill.linalg.sparse import SparseMatrix
 from rankfill.mcmc.sampler import Phase, Plan, Statistics
@@ -33,7 +33,9 @@ class ProductState:
 
 @dataclass(frozen=True, eq=False)
 class ProductSampler:
-    problem: Problem
+    data: Backend
+    """In units of the noise."""
+    noise: float
     rank: int
     unit_variance: float
     """c."""
@@ -42,14 +44,12 @@ class ProductSampler:
 
     @property
     def plan(self) -> Plan:
-        threaded = self.problem.cells.count * self.rank >= 10 * THREADED_CELLS
+        threaded = self.data.cells.count * self.rank >= 10 * THREADED_CELLS
         return Plan(warmup=100, min_draws=100, max_draws=4000, threaded=threaded, discard=True)
 
     def start(self, rng: np.random.Generator) -> ProductState:
-        size = np.sqrt(np.mean(self.problem.values(_DOUBLE) ** 2) / self.rank) + 0.01
-        left, right = (
-            np.sqrt(size) * rng.standard_normal((n, self.rank)) for n in self.problem.shape
-        )
+        size = np.sqrt(np.mean(self.data.values(_DOUBLE) ** 2) / self.rank) + 0.01
+        left, right = (np.sqrt(size) * rng.standard_normal((n, self.rank)) for n in self.data.shape)
         fixed = isinstance(self.penalty, float)
         return ProductState(left, right, self.penalty if fixed else self.unit_variance / size)  # type: ignore[arg-type]
 
@@ -61,13 +61,13 @@ class ProductSampler:
         self._rebalance(state, rng)
         if not isinstance(self.penalty, float):
             self._draw_penalty(state, rng)
-        return state, {"penalty": state.penalty, "noise": float(self.problem.frame.span[0])}
+        return state, {"penalty": state.penalty, "noise": self.noise}
 
     def _draw_side(
         self, state: ProductState, axis: int, rng: np.random.Generator, threads: Threads
     ) -> None:
         own, other = (state.right, state.left) if axis else (state.left, state.right)
-        data = (self.problem.pattern(axis), self.problem.values(_DOUBLE, axis), pack(other))
+        data = (self.data.pattern(axis), self.data.values(_DOUBLE, axis), pack(other))
         precision = np.full((1, self.rank), state.penalty / self.unit_variance)
         normals = rng.standard_normal(own.shape)
 
@@ -85,7 +85,7 @@ class ProductSampler:
 
     def _rebalance(self, state: ProductState, rng: np.random.Generator) -> None:
         """Metropolis on U_k → gU_k, V_k → V_k/g, a move that small noise all but freezes."""
-        (height, width), precision = self.problem.shape, state.penalty / self.unit_variance
+        (height, width), precision = self.data.shape, state.penalty / self.unit_variance
         left, right = (
             precision * np.square(each).sum(axis=0) for each in (state.left, state.right)
         )
@@ -104,8 +104,8 @@ class ProductSampler:
         if self._accepts(state.penalty, proposal, 0.0, rng):
             state.penalty = float(proposal)
 
-        values = self.problem.values(_DOUBLE)
-        matrix = SparseMatrix(self.problem.shape, self.problem.by_row, values)
+        values = self.data.values(_DOUBLE)
+        matrix = SparseMatrix(self.data.shape, self.data.by_row, values)
         fitted = values - matrix.minus(state.left, state.right).values
         size = fitted @ fitted
         gain = (fitted @ values) / size + rng.standard_normal() / np.sqrt(size)
@@ -125,7 +125,7 @@ class ProductSampler:
         return np.asarray(np.einsum("ck,ck->c", state.left[rows], state.right[cols]))
 
     def keep(self, state: ProductState) -> dict[str, Array]:
-        """In the layout of `FactorPosterior`, with offsets of zero and unit noise."""
+        """In the layout of `FactorDraws`, with offsets of zero and unit noise."""
         kept = {}
         for factors, variances, own in (
             ("rows", "row_variances", state.left),

@@ -1,0 +1,1 @@
+"""How a column of each type arises from latent normal columns, and the law of its cells."""

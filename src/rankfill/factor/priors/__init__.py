@@ -1,0 +1,1 @@
+"""Priors on the offsets and factors of one axis."""

@@ -1,0 +1,153 @@
+"""The prior on an axis whose lines are exchangeable, and what the other priors build on.
+
+Column k of the side's offsets and factors has independent innovations
+
+    x_ik − centre_k  ~  N(0, 1 / (precision_k · weights_i)),
+
+which Gamma weights make a Student t. A factor's centre has a normal prior that scales with
+precision_k, so that its energy is precision_k times a quadratic form. The offsets' centre is
+standard normal: else one side's offsets would have to vary just to carry the overall mean.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.factor import hierarchy
+from rankfill.factor.backends.local import Job
+from rankfill.threads import Threads
+
+CENTRE_WEIGHT = 0.2
+"""The centre's prior is worth this many lines."""
+MIN_SHAPE = 2.0
+
+
+@dataclass
+class NormalPrior:
+    centre: Array
+    """(1 + rank,), as is `precision`."""
+    precision: Array
+    learned: tuple[bool, bool]
+    """Whether the offsets' precision is, and the factors'. One side's are 1, to fix the scale."""
+    prior_shape: float
+    prior_rates: Array
+    """(2,) of the Gamma priors on those precisions."""
+    weights: Array
+    """(lines,)."""
+    shape: float
+    """Of the Gamma prior on the weights; ∞ makes them all 1."""
+    heavy: bool
+    """Whether the shape may be finite."""
+    held: bool = field(default=False, kw_only=True)
+    """Whether empirical Bayes has fixed the weights."""
+
+    def basics(self) -> dict[str, Any]:
+        """The fields that every prior has, from which to make one of another kind."""
+        return {each.name: getattr(self, each.name) for each in fields(NormalPrior)}
+
+    def means(self) -> Array:
+        """(lines, 1 + rank), or (1, 1 + rank) where all lines have the same."""
+        return self.centre.astype(self.weights.dtype)[None]
+
+    def jobs(self, factors: Array, blocks: list[range], rng: np.random.Generator) -> list[Job]:
+        """Sets of lines whose conditionals are independent."""
+        mean, precision = self.means(), self.precision.astype(factors.dtype)[None]
+        uneven = (self.weights != 1).any()
+
+        def job(lines: range) -> tuple[range, dict[str, Any]]:
+            part = slice(lines.start, lines.stop)
+            own = self.weights[part, None] * precision if uneven else precision
+            return lines, {"precision": own, "mean": mean if len(mean) == 1 else mean[part]}
+
+        return [partial(job, lines) for lines in blocks]
+
+    def tridiagonal(self) -> tuple[Array, Array]:
+        """Each column's precision matrix: (lines, 1 + rank) diagonals, and the entries below."""
+        diagonal = np.outer(self.weights, self.precision.astype(self.weights.dtype))
+        return diagonal, np.zeros_like(diagonal)
+
+    @property
+    def terms(self) -> int:
+        """The number of normal terms in each factor's energy."""
+        return len(self.weights) + 1
+
+    @property
+    def centre_precision(self) -> Array:
+        return np.append(1, CENTRE_WEIGHT * self.precision[1:])
+
+    def slope_form(self) -> Array:
+        """(1 + rank, 1 + rank) the quadratic form of any further parameters of the means."""
+        return np.zeros((len(self.centre),) * 2)
+
+    def forms(self, factors: Array) -> tuple[Array, Array]:
+        """(terms, size, size) F and (size, terms) c: column k has energy Σ_t c_kt F_tkk / 2.
+
+        The size is 2 + rank, since a constant comes last.
+        """
+        grams, mix = self._innovation_forms(factors - self.means())
+        forms, centre = np.zeros((1 + len(grams), *(len(mix) + 1,) * 2)), np.append(self.centre, 1)
+        forms[0], forms[1:, :-1, :-1] = np.outer(centre, centre), grams
+        forms[1, :-1, :-1] += self.slope_form()
+        mix = np.column_stack([self.centre_precision, mix * self.precision[:, None]])
+        return forms, np.vstack([mix, 0 * mix[0]])
+
+    def _innovation_forms(self, deviations: Array) -> tuple[Array, Array]:
+        """Gram matrices, and their (1 + rank, terms) multipliers, of which the first are 1."""
+        deviations *= np.sqrt(self.weights)[:, None]
+        return (deviations.T @ deviations)[None], np.ones((len(self.centre), 1))
+
+    def transform(self, matrix: Array) -> None:
+        """Follow a change of (offset, factors) to (offset, factors, 1)·matrix."""
+        self.centre = self.centre @ matrix[:-1] + matrix[-1]
+
+    def resize(self, added: Array, kept: int) -> None:
+        """Keep the first `kept` columns' parameters, and add columns of the given precisions."""
+        self.precision = np.append(self.precision[:kept], added)
+
+    def update_means(self, factors: Array, rng: np.random.Generator) -> None:
+        count, total = self._centre_sums(factors)
+        count = count + self.centre_precision / self.precision
+        spread = 1 / np.sqrt(count * self.precision)
+        self.centre = total / count + spread * rng.standard_normal(len(total))
+
+    def _centre_sums(self, factors: Array) -> tuple[Any, Array]:
+        return self.weights.sum(dtype=np.float64), self.weights @ factors
+
+    def update_variances(
+        self, factors: Array, rng: np.random.Generator, threads: Threads, *, shape_too: bool
+    ) -> None:
+        """Draw the precisions, then the weights."""
+        size, column = len(self.centre), np.minimum(np.arange(len(self.centre)), 1)
+        learned, shape = (
+            np.array(self.learned)[column],
+            self.prior_shape + (self.terms - 1 + column) / 2,
+        )
+        energies = np.diag(self.slope_form()) + column * CENTRE_WEIGHT * self.centre**2
+        rates = self.prior_rates[column] + energies / 2
+        weighted = self.heavy and not self.held and (shape_too or self.shape < np.inf)
+        squares = self._squared_innovations(factors - self.means(), shape, rates, learned, rng)
+        rates += self.weights @ squares / 2
+        self.precision[learned] = rng.standard_gamma(shape[learned]) / rates[learned]
+        if weighted:
+            sums = (squares @ self.precision.astype(squares.dtype)).astype(np.float64)
+            counts = np.full(len(sums), size)
+            if shape_too:
+                self.shape = hierarchy.draw_shape(counts, sums, MIN_SHAPE, rng, threads)
+            weights = hierarchy.draw_weights(counts, sums, self.shape, rng)
+            self.weights = weights.astype(squares.dtype)
+
+    def _squared_innovations(
+        self,
+        deviations: Array,
+        shape: Array,
+        rates: Array,
+        learned: Array,
+        rng: np.random.Generator,
+    ) -> Array:
+        """(lines, 1 + rank). The other arguments serve a prior that first draws their filter."""
+        return np.asarray(np.square(deviations, out=deviations))

@@ -1,0 +1,157 @@
+"""The sweep and its selection, in the form that the chain driver runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from rankfill.arrays import Array
+from rankfill.data.observations import Observations
+from rankfill.data.units import spread_sample
+from rankfill.factor import tails
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.draws import FactorDraws, TermDraws
+from rankfill.factor.likelihoods.encoding import Encoding
+from rankfill.factor.selection import empirical_bayes, search
+from rankfill.factor.selection.empirical_bayes import Averages
+from rankfill.factor.selection.merge import merge
+from rankfill.factor.selection.start import start
+from rankfill.factor.specification import Specification
+from rankfill.factor.state import State
+from rankfill.factor.sweep import sweep
+from rankfill.mcmc.sampler import Phase, Plan, Statistics
+
+_TRACED_CELLS = 5_000
+THREADED_CELLS = 20_000
+_NEGLIGIBLE = 0.005
+"""Probabilities under this count as equal when convergence is judged."""
+
+
+def working_bytes(cells: Observations, rank: int, chains: int) -> int:
+    """About what a run needs beyond its data and its stored draws."""
+    return (24 + 8 * chains) * cells.count + sum(cells.shape) * (400 + 24 * chains * (rank + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class FactorSampler:
+    data: Backend
+    encoding: Encoding
+    spec: Specification
+    watched: tuple[Array, Array]
+    """Rows and columns of the data."""
+    head_start: State | None = None
+    """A state whose search the first chain continues."""
+
+    @property
+    def plan(self) -> Plan:
+        count = self.data.cells.count
+        most = int(np.clip(2e8 / count, 400, 2000))  # Enough for all but a stuck chain.
+        threaded = count >= THREADED_CELLS
+        return Plan(16, 100, most, selection=search.MOST_SWEEPS, threaded=threaded, discard=True)
+
+    def start(self, rng: np.random.Generator) -> State:
+        return start(self.data, self.encoding, self.spec, rng)
+
+    def starts(self, rngs: Sequence[np.random.Generator]) -> list[State]:
+        return [self.head_start or self.start(rngs[0]), *map(self.start, rngs[1:])]
+
+    def merge(self, states: Sequence[State], rngs: Sequence[np.random.Generator]) -> bool:
+        if isinstance(states[0].search, Averages):
+            empirical_bayes.hold(states)
+            return True
+        merge(states, self.data, rngs)
+        if not empirical_bayes.is_needed(states[0].spec):
+            return True
+        for state in states:
+            state.search = Averages()
+        return False
+
+    def step(
+        self, state: State, rng: np.random.Generator, phase: Phase
+    ) -> tuple[State, Statistics]:
+        sweep(state, self.data, rng, phase.threads)
+        if isinstance(state.search, Averages):
+            return state, {"settled": state.search.add(state)}
+        if phase.stage == "select":
+            return state, {"settled": search.review(state, self.data, rng)}
+        return state, {"noise": self._realised_noise(state)}
+
+    def _realised_noise(self, state: State) -> float:
+        """The root mean square of this draw's residuals in the data's units, outliers left out."""
+        part, slopes = self._traced
+        errors = state.residuals[part] * slopes
+        if state.noise.cells is not None:
+            errors = errors[state.noise.cells[part] > 0.5 / tails.VARIANCES[tails.PREDICTED - 1]]
+        return float(np.sqrt(errors @ errors / max(len(errors), 1)))
+
+    @cached_property
+    def _traced(self) -> tuple[Array, Array]:
+        part = spread_sample(self.data.cells.count, _TRACED_CELLS)
+        slopes = self.encoding.latent_columns[2][self.data.cells.cols[part]]
+        return part[slopes > 0], slopes[slopes > 0]
+
+    def watch(self, state: State) -> Array:
+        """The signal; under a probit, whose scale is arbitrary, the level's expected position."""
+        rows, cols, probit, places = self._watched
+        signal = state.signal(rows, cols) * (self.data.cells.column_counts[cols] > 0)
+        if len(probit):
+            scores = signal[probit, None] - state.encoding.edges[places]
+            above = ndtr(scores * np.sqrt(state.noise.cols[cols[probit], None]))
+            signal[probit] = above.clip(_NEGLIGIBLE, 1 - _NEGLIGIBLE).sum(axis=1)
+        return signal
+
+    @cached_property
+    def _watched(self) -> tuple[Array, Array, Array, Array]:
+        """Latent rows and columns; which are under a probit; where their cuts are in the edges."""
+        (rows, cols), encoding = self.watched, self.encoding
+        further = (np.diff(encoding.extras)[cols] > 0) & (rows % 2 == 1)
+        cols = np.where(further, encoding.extras[cols], cols)
+        counts = encoding.latent_columns[0][cols].astype(int)
+        probit = np.flatnonzero((counts > 0) & (self.data.cells.column_counts[cols] > 0))
+        if self.data.bins is None or not len(probit):
+            return rows, cols, probit[:0], probit[:0]
+        some_bin = np.zeros(self.data.shape[1], np.int64)
+        some_bin[self.data.cells.cols] = self.data.bins
+        starts = np.flatnonzero(encoding.edges == -np.inf)
+        first = starts[starts.searchsorted(some_bin[cols[probit]], "right") - 1] + 1
+        return (
+            rows,
+            cols,
+            probit,
+            first[:, None] + np.minimum(np.arange(counts.max()), counts[probit, None]),
+        )
+
+    def keep(self, state: State) -> dict[str, Array]:
+        return kept(state)
+
+
+def kept(state: State) -> dict[str, Array]:
+    """What a stored draw holds."""
+    noise, draw = state.noise, {"rows": state.rows.factors, "cols": state.cols.factors}
+    draw["row_variances"] = (1 / noise.rows).astype(np.float32)
+    draw["column_variances"] = (1 / noise.cols).astype(np.float32)
+    if noise.tails is not None:
+        draw["shares"] = noise.tails.shares
+    return draw | {f"term {at}": term.values for at, term in enumerate(state.terms)}
+
+
+def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDraws:
+    """From (chains, draws, ...) arrays of what `kept` gives. Group effects are the first terms."""
+    flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in stored.items()}
+    indices = dict(enumerate(groups.codes for groups in data.groups))
+    terms = [name for name in flat if name.startswith("term")]
+    return FactorDraws(
+        chains=len(stored["rows"]),
+        left=flat["rows"],
+        right=flat["cols"],
+        row_variances=flat["row_variances"],
+        column_variances=flat["column_variances"],
+        tails=tails.predicted(flat["shares"].mean(axis=0) if "shares" in flat else None),
+        measured=data.measured,
+        seed=seed % 2**62,
+        terms=tuple(TermDraws(indices.get(at), flat[name]) for at, name in enumerate(terms)),
+    )

@@ -1,0 +1,228 @@
+"""One chain's search for the rank, the ingredients and the precision of the arithmetic.
+
+Every few sweeps a review adds what the current draw shows to be there, and drops what has faded.
+The search has settled when reviews have found nothing to change for a while.
+"""
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.data.units import spread_sample
+from rankfill.factor import tails
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.likelihoods.ordinal import Ordinal
+from rankfill.factor.priors.normal import NormalPrior
+from rankfill.factor.priors.regression import RegressionPrior
+from rankfill.factor.selection import order, rank
+from rankfill.factor.selection.history import History
+from rankfill.factor.state import Side, State
+from rankfill.factor.terms.field import Field
+from rankfill.threads import Threads
+
+MOST_SWEEPS = 600
+_PERIOD = 8
+_FIRST_REVIEW = 4
+_FIRST_FACTORS = 8
+_SAMPLE_CELLS = 50_000
+_WELL_SEPARATED = 300
+_MIN_KNOWN_VARIANCE = 1e-13
+"""Under this, on the model's scale, even float64 loses the prior."""
+_FAR_OUTSIDE = 6
+_SINGLE_PRECISION_LIMIT = 5e4
+"""Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
+
+
+def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
+    """Call after each sweep of the search. True once the structure has settled."""
+    history: History = state.search
+    history.variances.append(unexplained(state, data))
+    history.unchanged += 1
+    anneal(state, data, history.variances[-1])
+    if state.sweeps % _PERIOD != _FIRST_REVIEW:
+        return False
+    earlier, later = np.array_split(np.log(history.variances[-_PERIOD:]), 2)
+    falling, first = earlier.mean() - later.mean(), state.sweeps == _FIRST_REVIEW
+
+    _review_cuts(state, data, rng)
+    smooth = np.zeros(2) if first else order.of_residuals(state, data)
+    changed = order.review_order(state, data, smooth)
+    changed |= _review_mask(state, data)
+    changed |= review_tails(state, data)
+    by_factors, before = order.suits_factors(data, smooth), state.rank
+    # In a narrow matrix the test for new factors has no power, while pruning can still judge them.
+    blind = first and min(data.shape) <= rank.FEW_LINES
+    changed |= _review_rank(state, data, history, falling, rng, force=by_factors or blind)
+    if not first and not by_factors:
+        growing = state.rank > before or falling > 0.1
+        changed |= order.review_field(state, data, history, smooth, growing=growing)
+    if not first and state.rank <= before:
+        changed |= order.review_drifters(state, data, history)
+    if needs_double_precision(state, data):
+        to_double_precision(state, data)
+    _anchor_priors(state, data)
+    if changed or falling > 0.02 + 3 / np.sqrt(data.cells.count):
+        history.unchanged = 0
+    history.settled = bool(history.unchanged >= np.clip(5e5 / data.cells.count, 16, 32))
+    return history.settled
+
+
+def anneal(state: State, data: Backend, misfit: float) -> None:
+    """Known noise is approached from above: factors forced to fit too closely go astray."""
+    if data.noise_given:
+        variances = data.known_noise**2 * np.where(data.measured, max(1, misfit / 2), 1)
+        state.noise.cols = 1 / np.maximum(variances, _MIN_KNOWN_VARIANCE)
+
+
+def noise_plunges(history: History) -> bool:
+    """Whether the noise variance has more than halved in the last period."""
+    recent = history.variances[-_PERIOD:]
+    return recent[0] > 2 * recent[-1]
+
+
+def unexplained(state: State, data: Backend) -> float:
+    """The typical variance of noise and innovations; with known noise, the residuals' over it."""
+    if data.noise_given:
+        part = spread_sample(data.cells.count, _SAMPLE_CELLS)
+        known = np.maximum(data.known_noise**2, _MIN_KNOWN_VARIANCE)[data.cells.cols[part]]
+        return float(np.mean(state.residuals[part] ** 2 / known) + 1e-30)
+    used = data.cells.column_counts > 0
+    return float(np.exp(-np.log(rank.line_precisions(state, data)[1][used]).mean()))
+
+
+def _review_rank(
+    state: State,
+    data: Backend,
+    history: History,
+    falling: float,
+    rng: np.random.Generator,
+    *,
+    force: bool,
+) -> bool:
+    """`falling` is by how much the log of the noise variance fell in half a period."""
+    if state.spec.rank is not None:
+        missing = state.spec.rank - state.rank
+        return missing > 0 and rank.grow(state, data, missing, rng, force=True) > 0
+    # Growth that pruning undoes has reached factors too weak to matter, unless noise is falling.
+    if falling > 0.1:
+        history.stalls = 0
+    weakest = rank.strengths(state, data)[0][-1 - rank.spare(data) :][0] if state.rank else 0
+    if history.stalls >= 3 and weakest > 0.8 * rank.clearance(data):
+        return False
+    dropped = rank.prune(state, data)
+    if dropped:
+        history.stalls += falling <= 0.1
+        for side in state.sides:
+            side.prior.update_variances(side.factors, rng, Threads(), shape_too=False)
+    room = min(min(data.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))
+    # While the noise falls, the residuals show the errors of strong factors rather than new ones.
+    settling = falling > (0.05 if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
+    if settling or room <= 0 or history.stalls >= 2:
+        return dropped > 0
+    return rank.grow(state, data, room, rng, force=force) + dropped > 0
+
+
+def _review_cuts(state: State, data: Backend, rng: np.random.Generator) -> None:
+    """Refit the cuts of the ordinal columns to replicates of their latent cells."""
+    encoding, cells = state.encoding, data.cells
+    if (ordinal := encoding.first(Ordinal)) is None or ordinal.sizes.max() < 2:
+        return
+    part = spread_sample(cells.count, _SAMPLE_CELLS)
+    part = part[ordinal.sizes[encoding.types[encoding.owners]][cells.cols[part]] > 1]
+    if len(part) and state.latent is not None:
+        rows, cols = cells.rows[part], cells.cols[part]
+        noise = rng.standard_normal((min(8, 1 + 10_000 // len(part)), len(part)))
+        noise /= np.sqrt(state.noise.rows[rows] * state.noise.cols[cols])
+        replicates = state.latent[part] - state.residuals[part] + noise
+        refitted = ordinal.refitted(replicates.ravel(), np.tile(encoding.types[cols], len(noise)))
+        state.encoding = encoding.replaced(ordinal, refitted)
+
+
+def _review_mask(state: State, data: Backend) -> bool:
+    """Regress the factors on which cells are observed, in a matrix of one unit."""
+    changed = False
+    # Elsewhere the pattern of latent cells shows the values themselves.
+    if state.spec.mask is False or data.cells.density == 1 or state.encoding.extra.any():
+        return False
+    for axis, side in enumerate(state.sides):
+        if type(side.prior) is NormalPrior and _explains(data.mask_features[axis], side):
+            side.prior, changed = RegressionPrior.of(side.prior, data.mask_features[axis]), True
+    return changed
+
+
+def _explains(features: Array, side: Side) -> bool:
+    """Whether the factors' mean R² on the features is 0.01 and six standard errors above chance."""
+    lines, count = features.shape
+    if count == 0:
+        return False
+    centred = side.factors - side.factors.mean(axis=0)
+    explained = np.square(features.T @ centred).sum(axis=0) / np.square(centred).sum(axis=0)
+    excess = explained.mean() - count / lines
+    return bool(excess > 0.01 + 6 * np.sqrt(2 * count / len(explained)) / lines)
+
+
+def review_tails(state: State, data: Backend) -> bool:
+    part, noise = spread_sample(data.cells.count, _SAMPLE_CELLS), state.noise
+    part = part[data.measured[data.cells.cols[part]]]
+    if state.spec.heavy_noise is False or data.noise_given or not len(part):
+        return False
+    weights = noise.rows[data.cells.rows[part]] * noise.cols[data.cells.cols[part]]
+    wanted = bool(state.spec.heavy_noise) or _are_heavy(state.residuals[part] ** 2 * weights)
+    if state.term(Field) is not None:
+        # Edges and jumps belong to the field. Only what lies far outside the data is noise.
+        wanted &= bool(np.abs(state.residuals).max() > _FAR_OUTSIDE)
+    if wanted == (noise.tails is not None):
+        return False
+    noise.tails = tails.Tails.light(state.residuals) if wanted else None
+    return True
+
+
+def _are_heavy(squares: Array) -> bool:
+    """A likelihood-ratio test of the scale mixture against a normal, on squared residuals."""
+    scale, shares = 1.0, tails.PRIOR_COUNTS / tails.PRIOR_COUNTS.sum()
+    edges = np.geomspace(1e-2, max(squares.max(), 1.0) * 1.01, 80)
+    bins = np.searchsorted(edges, squares)
+    counts, multipliers = np.bincount(bins), tails.VARIANCES[:, None]
+    means = np.bincount(bins, squares) / np.maximum(counts, 1)
+    for _ in range(15):  # Expectation-maximisation, on binned squares.
+        variances = scale * multipliers
+        joint = shares[:, None] * np.exp(-means / variances / 2) / np.sqrt(variances) + 1e-300
+        members = joint / joint.sum(axis=0) * counts
+        shares = members.sum(axis=1) / len(squares)
+        scale = (members * means / multipliers).sum() / len(squares) + 1e-12
+    normal = -len(squares) * (1 + np.log(squares.mean() + 1e-12)) / 2
+    return bool(counts @ np.log(joint.sum(axis=0)) - normal > 10 + 0.002 * len(squares))
+
+
+def needs_double_precision(state: State, data: Backend) -> bool:
+    ratio = state.noise.cols @ data.cells.column_counts / data.shape[0]
+    return bool(ratio >= _SINGLE_PRECISION_LIMIT and state.dtype != np.float64)
+
+
+def to_double_precision(state: State, data: Backend) -> None:
+    holders = [state]
+    while holders:  # The state and every record in it that a sweep changes.
+        for name, value in vars(holder := holders.pop()).items():
+            if isinstance(value, np.ndarray) and value.dtype == np.float32:
+                setattr(holder, name, value.astype(np.float64))
+            elif name in ("rows", "cols", "prior", "noise", "tails", "terms"):
+                parts = value if isinstance(value, list) else [value]
+                holders += [part for part in parts if hasattr(part, "__dataclass_fields__")]
+    if state.latent is not None:
+        known = np.ones(data.cells.count, bool) if data.bins is None else data.bins < 0
+        known[data.censored] = False
+        state.latent[known] = data.values(state.dtype)[known]
+
+
+def _anchor_priors(state: State, data: Backend) -> None:
+    """Put the priors of variances just under what the data could detect, at the noise found."""
+    precisions = rank.line_precisions(state, data)[1]
+    variance = 1 / np.median(precisions)
+    factor = (1.0 if rank.spare(data) else 0.3) * rank.threshold_variance(data)
+    for side, lines in zip(state.sides, rank.effective_lines(data), strict=True):
+        rates = np.array([0.3 * np.sqrt(lines) / data.cells.count, factor])
+        side.prior.prior_rates = variance * rates
+    measured = 1 / np.median(precisions[data.measured]) if data.measured.any() else variance
+    field = state.term(Field)
+    for noise in [state.noise] if field is None else [state.noise, field.noise]:
+        noise.prior_rate = 0.5 / noise.level
+        noise.min_variance = max(0.01 * min(measured, variance), data.min_variance)

@@ -1,0 +1,73 @@
+"""A first state, and a state carried over to other cells of the same matrix."""
+
+import numpy as np
+
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.likelihoods.encoding import Encoding
+from rankfill.factor.noise import MIN_SHAPES, Noise
+from rankfill.factor.priors.dynamic import DynamicPrior
+from rankfill.factor.priors.normal import NormalPrior
+from rankfill.factor.priors.regression import RegressionPrior
+from rankfill.factor.selection import search
+from rankfill.factor.selection.history import History
+from rankfill.factor.specification import Specification
+from rankfill.factor.state import Side, State
+from rankfill.factor.tails import Tails
+from rankfill.factor.terms.groups import GroupEffects
+from rankfill.threads import Threads
+
+_SINGLE = np.dtype(np.float32)
+
+
+def start(
+    data: Backend, encoding: Encoding, spec: Specification, rng: np.random.Generator
+) -> State:
+    """Offsets of zero and no factors."""
+    sides = []
+    for lines, ordered, learned in zip(
+        data.shape, spec.ordered, [(True, True), (spec.shared_units, False)], strict=True
+    ):
+        gamma, weights = (spec.prior_shape, np.ones(2) / 99), np.ones(lines, _SINGLE)
+        prior = NormalPrior(
+            np.zeros(1), np.ones(1), learned, *gamma, weights, np.inf, spec.heavy_factors
+        )
+        if ordered and lines > 2:
+            prior = DynamicPrior.of(prior, heavy=spec.heavy_factors)
+        sides.append(Side(np.zeros((lines, 1), _SINGLE), prior))
+    noise, known = Noise.even(data.shape, 1.0), ~np.isnan(data.known_noise)
+    noise.cols[known] = data.known_noise[known] ** -2
+    if not spec.shared_units:
+        noise.shapes = (np.inf, MIN_SHAPES[1])
+    values = data.values(_SINGLE)
+    state = State(spec, encoding, sides[0], sides[1], noise, values.copy(), search=History())
+    search.anneal(state, data, search.unexplained(state, data))
+    search.review_tails(state, data)
+    attach(state, data, rng)
+    return state
+
+
+def attach(state: State, data: Backend, rng: np.random.Generator) -> None:
+    """Bring all that the state holds by cell into line with `data`."""
+    if state.search is not None:
+        state.search.unchanged, state.search.settled = 0, False
+    fitted = {term.which: term for term in state.terms if isinstance(term, GroupEffects)}
+    state.terms = [term for term in state.terms if not isinstance(term, GroupEffects)]
+    for which, groups in enumerate(data.groups):
+        state.terms.insert(which, fresh := GroupEffects.flat(data, which, state.dtype))
+        if which in fitted:
+            fresh.values[groups.codes] = fitted[which].values[fitted[which].index]
+            fresh.spreads = fitted[which].spreads
+    for axis, side in enumerate(state.sides):
+        if isinstance(side.prior, RegressionPrior):
+            side.prior = RegressionPrior.of(side.prior, data.mask_features[axis])
+            side.prior.update_means(side.factors, rng)
+
+    values = data.values(state.dtype)
+    state.latent = values.copy() if data.bins is not None or len(data.censored) else None
+    state.residuals = np.empty_like(values)
+    state.refresh_residuals(data, Threads())
+    if state.noise.tails is not None:
+        # Without their classes, outliers would bend the factors in the next sweep.
+        noise = state.noise
+        noise.tails = Tails(state.noise.tails.shares, np.ones_like(values))
+        noise.tails.update(data, state.residuals, (noise.rows, noise.cols), 0.0, rng, Threads())

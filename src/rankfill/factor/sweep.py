@@ -1,0 +1,43 @@
+"""One Gibbs sweep: every part of the state is drawn from its conditional."""
+
+import numpy as np
+
+from rankfill.errors import InputError
+from rankfill.factor import augmentation, gauge
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.state import State
+from rankfill.threads import Threads
+
+RELAX = -0.5
+"""Over-relaxation speeds up the slow directions, and makes the fast ones antithetic."""
+_SLOW_PERIOD = 4
+"""Parameters that move little in one sweep are drawn in every fourth, in turn."""
+_FEW_FACTORS = 4000
+"""With fewer numbers in the factors than this, the prior matters enough to follow every sweep."""
+
+
+def sweep(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
+    turn, relax, noise = state.sweeps % _SLOW_PERIOD, RELAX if state.sweeps else 0.0, state.noise
+    augmentation.update(state, data, rng, threads)
+    targets, lines = state.targets(data), (noise.rows, noise.cols)
+    for axis, side in enumerate(state.sides):
+        design = data.design(1 - axis, state.sides[1 - axis].factors, lines[1 - axis], threads)
+        jobs = side.prior.jobs(side.factors, data.pattern(axis).blocks, rng)
+        weights = (lines[axis], noise.cells)
+        data.solve(axis, jobs, targets, design, weights, side.factors, rng, threads, relax)
+    data.subtract(targets, design, state.cols.factors, state.residuals, threads)
+    if not np.isfinite(state.cols.factors).all():
+        raise InputError(
+            "Part of the data fits so exactly that the factors overflow. Give the precision of the "
+            "measurements as noise=, no finer than a millionth of their spread."
+        )
+    for term in state.terms:
+        term.update(state, data, rng, threads)
+    if not data.noise_given:
+        noise.update(data, state.residuals, state.spec, rng, threads, shapes_too=turn == 0)
+    if turn == 2 or sum(data.shape) * state.rank < _FEW_FACTORS:
+        gauge.update(state, rng)
+    for side in state.sides:
+        side.prior.update_means(side.factors, rng)
+        side.prior.update_variances(side.factors, rng, threads, shape_too=turn == 1)
+    state.sweeps += 1

@@ -1,0 +1,1 @@
+"""Additive parts of the signal that are not of low rank."""

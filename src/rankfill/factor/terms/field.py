@@ -1,0 +1,206 @@
+"""The field f: what is smooth along the ordered axes and is not of low rank.
+
+A sensor drifts on its own, and a photograph has texture. The field is a causal autoregression,
+
+    f_ij = Σ_lags slope·f_{i−di, j−dj} + innovation_ij,
+
+whose innovations have the noise's own form: a weight for each row and column, and heavy tails that
+keep edges and jumps sharp.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.noise import Noise
+from rankfill.factor.state import State
+from rankfill.factor.tails import PREDICTED, Tails
+from rankfill.factor.terms import series
+from rankfill.kernels.banded import draw_banded
+from rankfill.kernels.noise import standard_normals
+from rankfill.threads import Threads
+
+_LAGS = {
+    (False, False): (),
+    (True, False): ((1, 0), (2, 0)),
+    (False, True): ((0, 1), (0, 2)),
+    (True, True): ((1, 0), (0, 1), (1, 1)),
+}
+_RELAX = -0.5
+SLOPE_PRECISION = 4.0
+EDGE_PRIOR = (1.0, 2.0)
+
+
+@dataclass
+class Field:
+    values: Array
+    """(rows, columns)."""
+    lags: tuple[tuple[int, int], ...]
+    slopes: Array
+    """(lags,) the weight of the cell that many rows up and columns to the left."""
+    noise: Noise
+    edge: float = 1.0
+    """Multiplies the precision of innovations whose lags reach outside the matrix."""
+
+    @classmethod
+    def add_to(cls, state: State, data: Backend, axes: tuple[bool, bool]) -> None:
+        """Start a field along `axes` with most of the noise's variance."""
+        slopes = np.array({0: [], 1: [0.9, 0.0], 2: [0.5, 0.5, -0.15]}[sum(axes)])
+        noise, values = state.noise, np.zeros(data.shape, state.dtype)
+        innovations = Noise.even(
+            data.shape, np.exp(-np.log(noise.cols).mean()) / noise.rows.mean() / 3
+        )
+        if not data.noise_given:
+            innovations.cols, innovations.shapes = noise.cols * 3, (np.inf, noise.shapes[1])
+            innovations.level = noise.level * 3
+            noise.cols[np.isnan(data.known_noise)] *= 4
+            noise.level *= 4
+        innovations.tails = Tails.light(values.ravel(), PREDICTED)
+        state.terms.append(cls(values, _LAGS[axes], slopes, innovations, 0.3))
+
+    @property
+    def index(self) -> None:
+        return None
+
+    @property
+    def axes(self) -> tuple[bool, bool]:
+        return any(down for down, _ in self.lags), any(across for _, across in self.lags)
+
+    def subtract(self, data: Backend, cells: Array) -> None:
+        cells -= self.values.take(data.places)
+
+    def scores(self) -> Array:
+        """(rows, columns) the innovations, each over its own standard deviation."""
+        return np.asarray(_filtered(self.values, self._stencil()) * np.sqrt(self._precisions()))
+
+    def update(
+        self, state: State, data: Backend, rng: np.random.Generator, threads: Threads
+    ) -> None:
+        """Draw the field, then the factors with the signal held fixed, then the parameters."""
+        stencil, weights = self._stencil(), self._precisions()
+        precision = data.on_grid(state.noise.precisions(data, state.dtype))
+        residuals, errors = data.on_grid(state.residuals), _filtered(self.values, stencil)
+        axes = np.flatnonzero(self.axes)
+        if len(axes) and axes[state.sweeps % len(axes)] == 1:
+            turned = [
+                each.T.copy() for each in (self.values, errors, weights, residuals, precision)
+            ]
+            _draw_lines(turned, {lag[::-1]: slope for lag, slope in stencil.items()}, rng)
+            self.values, errors, residuals = (turned[at].T.copy() for at in (0, 1, 3))
+        else:
+            _draw_lines([self.values, errors, weights, residuals, precision], stencil, rng)
+        state.residuals = residuals.take(data.places)
+
+        # Where noise is small, the data pin the factors given the field and the field given the
+        # factors. Only this step lets them trade.
+        for axis in (0, 1):
+            errors, left, right = series.redraw(state, axis, errors, weights, stencil, rng)
+            self.values -= left @ right.T
+
+        self._draw_slopes(weights, rng)
+        errors = _filtered(self.values, self._stencil())
+        self._draw_edge(errors, rng)
+        spec, shapes_too = replace(state.spec, uneven_noise=True), state.sweeps % 4 == 3
+        self.noise.update(data.whole, errors.ravel(), spec, rng, threads, shapes_too=shapes_too)
+
+    def _stencil(self) -> dict[tuple[int, int], float]:
+        """The filter that turns the field into its innovations."""
+        return {(0, 0): 1.0} | dict(zip(self.lags, (-self.slopes).tolist(), strict=True))
+
+    def _edges(self) -> list[tuple[slice, slice]]:
+        """The cells whose lags reach outside the matrix, as two parts that do not overlap."""
+        down, across = np.max([(0, 0), *self.lags], axis=0).tolist()
+        return [(slice(down), slice(None)), (slice(down, None), slice(across))]
+
+    def _precisions(self) -> Array:
+        dtype, noise = self.values.dtype, self.noise
+        weights: Array = np.outer(noise.rows.astype(dtype), noise.cols.astype(dtype))
+        if noise.cells is not None:
+            weights *= noise.cells.reshape(weights.shape)
+        for edge in self._edges():
+            weights[edge] *= self.edge
+        return weights
+
+    def _draw_edge(self, errors: Array, rng: np.random.Generator) -> None:
+        """Draw the edges' weight, and bring their innovations to the scale of the others."""
+        (shape, rate), rows, cols, cells = (
+            EDGE_PRIOR,
+            self.noise.rows,
+            self.noise.cols,
+            self.noise.cells,
+        )
+        for edge in self._edges():
+            squares = errors[edge] ** 2 * (
+                1 if cells is None else cells.reshape(errors.shape)[edge]
+            )
+            shape, rate = (
+                shape + squares.size / 2,
+                rate + rows[edge[0]] @ squares @ cols[edge[1]] / 2,
+            )
+        self.edge = float(rng.gamma(shape) / rate)
+        for edge in self._edges():
+            errors[edge] *= self.edge**0.5
+
+    def _draw_slopes(self, weights: Array, rng: np.random.Generator) -> None:
+        count, values = len(self.lags), self.values
+        design = np.zeros((count + 1, *values.shape), values.dtype)
+        for layer, lag in zip(design, (*self.lags, (0, 0)), strict=True):
+            later, earlier = _shifted(values.shape, lag)
+            layer[later] = values[earlier]
+        design *= np.sqrt(weights)
+        design = design.reshape(count + 1, -1)
+        # Neighbours are nearly collinear, so their differences from the cell keep the digits.
+        design[:-1] -= design[-1]
+        back = np.eye(count + 1)
+        back[:-1, -1] = 1
+        gram = back @ (design @ design.T) @ back.T
+        root = np.linalg.cholesky(gram[:-1, :-1] + SLOPE_PRECISION * np.eye(count))
+        whitened = np.linalg.solve(root, gram[:-1, -1]) + rng.standard_normal(count)
+        self.slopes = np.linalg.solve(root.T, whitened)
+
+
+def _shifted(shape: tuple[int, ...], lag: tuple[int, int]) -> tuple[tuple[slice, slice], ...]:
+    """The cells that have a cell `lag` before them, and those earlier cells."""
+    later = (slice(lag[0], None), slice(lag[1], None))
+    return later, (slice(shape[0] - lag[0]), slice(shape[1] - lag[1]))
+
+
+def _filtered(values: Array, stencil: dict[tuple[int, int], float]) -> Array:
+    out = values.copy()
+    for lag, slope in stencil.items():
+        if lag != (0, 0):
+            later, earlier = _shifted(values.shape, lag)
+            out[later] += slope * values[earlier]
+    return out
+
+
+def _draw_lines(
+    grids: list[Array], stencil: dict[tuple[int, int], float], rng: np.random.Generator
+) -> None:
+    """Draw whole columns of the field, those that share no innovation at once, in place."""
+    values, errors, weights, residuals, precision = grids
+    (height, width), dtype = values.shape, values.dtype
+    stride = 1 + max(across for _, across in stencil)
+    for first in range(stride):
+        own = (slice(None), slice(first, None, stride))
+        side = np.ascontiguousarray(precision[own] * residuals[own])
+        bands = np.zeros((3, *side.shape), dtype)
+        bands[0] = precision[own]
+        pulls, touches = weights * errors, []
+        for (down, across), slope in stencil.items():
+            later = (slice(down, None), slice(first + across, None, stride))
+            part = (slice(height - down), slice(len(range(first + across, width, stride))))
+            touches.append((later, part, slope))
+            side[part] -= slope * pulls[later]
+            for (nearer, beside), other in stencil.items():
+                if beside == across and nearer <= down:
+                    bands[down - nearer][part] += slope * other * weights[later]
+        draw_banded(bands, side, standard_normals(rng, side.shape, dtype), _RELAX)
+        values[own] += side
+        residuals[own] -= side
+        for later, part, slope in touches:
+            errors[later] += slope * side[part]
