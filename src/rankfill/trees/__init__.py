@@ -1,0 +1,1 @@
+"""The nonlinear stage for tables: mixtures and forests on top of a factor posterior."""

@@ -1,0 +1,259 @@
+"""One column's law given the rest of its row: a regression, and two quantile regression forests.
+
+One forest (Meinshausen, 2006) is grown on the regression's residuals, which its donors lend, and
+the other on the values themselves. The law mixes those at several leaf sizes, and exact
+matches, with weights from cross-validation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.kernels import donors, simd
+from rankfill.trees.coding import Coding
+from rankfill.trees.forest import Forest, Grower
+from rankfill.trees.matches import Matches, RareValues
+from rankfill.trees.regression import Prediction, Regression, fit_regression
+from rankfill.trees.stacking import simplex_weights
+
+_TREES = 48
+_RESIDUAL_LEAVES = np.array([200, 40, 6])
+_VALUE_LEAVES = np.array([100, 25, 6, 2])
+_CANDIDATES = 8
+"""The donors that compete for one draw."""
+_MOST_LEVERAGE = 0.2
+_RESOLUTION = 1024
+
+
+class Noise(NamedTuple):
+    """The randomness of some draws, whose cells come pick after pick."""
+
+    errors: Array
+    """(picks, classes + 1, entries) of the regression's coefficients, scaled to unit variance."""
+    picks: Array
+    """(picks,) uniforms that fix the donors' weights."""
+    cells: Array
+    """(2, cells) uniforms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """Methods take what `Conditioned.predict` returns."""
+
+    regression: Regression
+    first: int
+    """The column's first entry in the mixtures."""
+    parametric: float
+    """The weight of the regression, with its residual forest."""
+    numbers: Array
+    """What donors lend: the training rows' residuals, and then their values."""
+    forest: Forest
+    weights: Array
+    """(trees,) as in `kernels.donors.Laws`."""
+    shifted: int
+    """How many of the trees, the first ones, lend residuals."""
+    matches: Matches | None
+    match_weights: Array
+    """What fully trusted matches take of the regression's weight."""
+
+    @property
+    def coding(self) -> Coding:
+        return self.regression.coding
+
+    @property
+    def entries(self) -> slice:
+        return slice(self.first, self.first + self.coding.entries)
+
+    def summarise(self, moments: Array, filled: Array, *questions: Array) -> Array:
+        """What `kernels.donors.summarise` returns for its last four arguments."""
+        prediction = self.regression.predict(moments)
+        features = _features(prediction, moments, filled, self.first)
+        spans = self.forest.leaves(features, np.arange(len(self.weights))[:, None])
+        laws = self._laws(filled, prediction.shares, prediction.centres, prediction.scales)
+        return donors.summarise(laws, spans, *questions)
+
+    def draw(self, moments: Array, filled: Array, noise: Noise) -> Array:
+        """(cells,) values, under coefficients and donors' weights that are drawn for each pick."""
+        prediction = self.regression.predict(moments)
+        count, (residual_spread, class_sizes) = len(self.numbers) // 2, self._training
+        leverage = min(filled.shape[1] / count, _MOST_LEVERAGE)
+        errors = donors.linear_errors(filled, noise.errors).clip(-4, 4) * np.sqrt(leverage)
+        # A logit's error falls with its class's size. As a factor it must have mean 1.
+        spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.3 / leverage))
+        shares = prediction.shares * (1 + (errors[:, :-1] * spreads).clip(-0.9, 0.9))
+        shares /= shares.sum(axis=1, keepdims=True)
+        centres = prediction.centres + prediction.scales * residual_spread * errors[:, -1]
+        # Cross-fitted residuals already hold the coefficients' error once.
+        laws = self._laws(filled, shares, centres, prediction.scales * np.sqrt(1 - leverage))
+        classes = (laws.shares.cumsum(axis=1) < noise.cells[0, :, None]).sum(axis=1)
+        atoms = laws.atoms.shape[1]
+        if not len(self.weights):
+            return np.asarray(laws.atoms[np.arange(len(classes)), classes.clip(max=atoms - 1)])
+        shifted, ends = classes == atoms, np.r_[0, np.cumsum(self.weights)]
+        low = np.where(shifted, 0, ends[self.shifted])
+        high = np.where(shifted, ends[self.shifted], ends[-1])
+        places = (noise.cells[1] + np.arange(_CANDIDATES)[:, None]) / _CANDIDATES
+        chosen = ends[1:-1].searchsorted(low + places * (high - low))
+        spans = self.forest.leaves(_features(prediction, moments, filled, self.first), chosen)
+        keys = ((each * 2.0**53).astype(np.uint64) for each in (noise.picks, noise.cells[1]))
+        out = donors.draw(laws, spans, shifted, *keys)
+        out[classes < atoms] = laws.atoms[classes < atoms, classes[classes < atoms]]
+        return out
+
+    @cached_property
+    def _training(self) -> tuple[float, Array]:
+        """The residuals' root mean square, and each class's count."""
+        residuals, values = self.numbers.reshape(2, -1)
+        sizes = np.bincount(self.coding.classes(values), minlength=self.coding.class_count)
+        return float(np.sqrt(np.square(residuals).sum() / max(sizes[-1], 1))), sizes
+
+    def _laws(self, filled: Array, shares: Array, centres: Array, scales: Array) -> donors.Laws:
+        coding, count = self.coding, len(self.numbers) // 2
+        atoms = np.tile(coding.atoms, (len(shares), 1))
+        padded = np.zeros((len(shares), len(coding.atoms) + 1))
+        padded[:, : shares.shape[1]] = self.parametric * shares
+        if self.matches is not None:
+            found, parts, trust = self.matches.find(filled, count)
+            taken = (trust * self.match_weights).sum(axis=1, keepdims=True)
+            atoms = np.hstack([self.numbers[count + found], atoms])
+            padded = np.hstack([taken * parts, padded * (1 - taken / self.parametric)])
+        grid = np.zeros(2) if coding.grid is None else coding.grid
+        column = atoms, grid, coding.smooth, self.numbers, self.forest.donors, self.weights
+        cells = padded, coding.places(centres), scales * coding.nodes_per_score
+        return donors.Laws(*column, self.shifted, *cells)
+
+
+def _features(prediction: Prediction, moments: Array, filled: Array, first: int) -> Array:
+    """The row with the regression's prediction in the column's own place, and more of it after."""
+    extra = (
+        prediction.means[:, 0],
+        prediction.shares[:, -1],
+        np.log(prediction.scales),
+        moments[:, 0, 0, 0],
+        moments[:, 0, 0, -1],
+    )
+    width = filled.shape[1]
+    features = np.zeros((len(filled), simd.padded(width + len(extra), np.float32)), np.float32)
+    features[:, :width], features[:, width : width + len(extra)] = filled, np.transpose(extra)
+    features[:, first : first + moments.shape[1]] = prediction.means
+    features *= _RESOLUTION
+    return np.asarray(np.rint(features.clip(-32_000, 32_000, out=features), out=features))
+
+
+def fit_conditional(
+    coding: Coding,
+    first: int,
+    values: Array,
+    rare: RareValues,
+    moments: Array,
+    filled: Array,
+    folds: Array,
+    rng: np.random.Generator,
+) -> tuple[Conditional, Array]:
+    """Learn from the first rows, which have the sorted `values`, and predict the others.
+
+    The predictions are (2, rows, outputs), from two independent sets of trees that were grown
+    without the row's fold: each atom's chance if the column holds labels, and else the mean.
+    """
+    count = len(values)
+    regression = fit_regression(coding, moments[:count], values)
+    prediction = regression.predict(moments)
+    classes, scores = coding.classes(values), coding.encode(values)[:, 0]
+    rest, residuals = np.flatnonzero(classes == len(coding.atoms)), np.zeros(count)
+    if coding.grid is not None:
+        values = values.copy()
+        values[rest] = values[rest].clip(coding.grid[0], coding.grid[-1])
+        residuals[rest] = (scores[rest] - prediction.centres[rest]) / prediction.scales[rest]
+        rest = rest[np.argsort(residuals[rest], kind="stable")]
+    standard = (values - values.mean()) / values.std()
+
+    def value_target() -> Array:
+        """Classes get random scores, so that the trees together separate them all."""
+        contrasts = rng.standard_normal(coding.class_count)[classes]
+        if coding.indicators is not None:
+            return np.asarray(contrasts)
+        return np.asarray((standard if rng.random() < 0.5 else scores) + 0.5 * contrasts)
+
+    features = _features(prediction, moments, filled, first)
+    reach = 4 * residuals[rest].std() if len(rest) else 0
+    on_residuals = Grower(features, rest, lambda: residuals.clip(-reach, reach), rng)
+    on_values = Grower(features, np.arange(count), value_target, rng)
+
+    # The laws are scored on the classes' chances, and on the mean in half standard deviations.
+    outputs, base = np.eye(coding.class_count)[classes], prediction.shares
+    unit, shifts = values.std() / 2, np.zeros((2, 1, len(base), base.shape[1]))
+    if not coding.labelled:
+        means, slopes = _mean_and_slope(coding, prediction, residuals[rest])
+        outputs, base = np.c_[values / unit, outputs], np.c_[means / unit, base]
+        shifts = np.zeros((2, 1 + len(_RESIDUAL_LEAVES) * bool(len(rest)), *base.shape))
+        if len(rest):
+            centred = residuals[:, None] - residuals[rest].mean()
+            moves = on_residuals.cross_validate(centred, _RESIDUAL_LEAVES, folds)
+            shifts[:, 1:, :, 0] = moves[..., 0] * slopes / unit
+    direct = on_values.cross_validate(outputs, _VALUE_LEAVES, folds)
+    contrast = rng.standard_normal(base.shape[1]) if coding.labelled else np.eye(base.shape[1])[0]
+    matches = rare.matches((outputs - base[:count]) @ contrast)
+    matched = np.zeros((2, 0, *base.shape))
+    if matches is not None:
+        found, parts, trust = matches.find(filled, count, folds)
+        moves = np.einsum("rd,rdk->rk", parts, outputs[found]) - base
+        matched = np.stack([base + trust.T[..., None] * moves] * 2)
+    candidates = np.concatenate([base + shifts, matched, direct], axis=1)
+    weights = _weigh(candidates[:, :, :count] - outputs, on_values.repeats)
+    predicted = np.einsum("c,hcpk->hpk", weights, candidates[:, :, count:])
+
+    own, match_weights, others = np.split(weights, [shifts.shape[1], -len(_VALUE_LEAVES)])
+    own[0] += match_weights.sum()
+    trees, tree_weights = [], []
+    for weight, leaf in zip(own * bool(len(rest)), [count, *_RESIDUAL_LEAVES], strict=False):
+        copies = min(round(weight * _TREES), 1 if leaf == count else _TREES)
+        trees += [on_residuals.grow(leaf) for _ in range(copies)]
+        tree_weights += [weight / copies / own.sum() for _ in range(copies)]
+    shifted = len(trees)
+    for weight, leaf in zip(others, _VALUE_LEAVES, strict=True):
+        copies = round(weight * _TREES)
+        trees += [on_values.grow(leaf, offset=count) for _ in range(copies)]
+        tree_weights += [weight / copies for _ in range(copies)]
+    forest = np.r_[residuals, values], Forest.of(trees), np.array(tree_weights), shifted
+    conditional = Conditional(
+        regression,
+        first,
+        float(own.sum()),
+        *forest,
+        matches if match_weights.any() else None,
+        match_weights,
+    )
+    return conditional, predicted if coding.labelled else predicted[..., :1] * unit
+
+
+def _weigh(errors: Array, repeats: int) -> Array:
+    """The candidates' weights, from their (2, candidates, rows, outputs) errors.
+
+    The product of two independent sets' errors is free of the trees' own noise, so it estimates the
+    loss of an endless forest. Their difference shows what a finite one adds.
+    """
+    one, two = errors.reshape(2, errors.shape[1], -1)
+    gram, noise = one @ two.T, np.square(one - two).sum(axis=1) * repeats / 2
+    weights = simplex_weights((gram + gram.T) / 2, noise / _TREES)
+    weights[weights * _TREES < 0.6] = 0
+    return np.asarray(weights / weights.sum())
+
+
+def _mean_and_slope(
+    coding: Coding, prediction: Prediction, residuals: Array
+) -> tuple[Array, Array]:
+    """The regression's mean value, and its rise with the mean of the sorted `residuals`."""
+    means = prediction.shares[:, : len(coding.atoms)] @ coding.atoms
+    if coding.grid is None:
+        return means, np.zeros(len(means))
+    edges = np.linspace(0, len(residuals), min(16, len(residuals)) + 1).astype(int)
+    nodes = np.add.reduceat(residuals, edges[:-1]) / np.diff(edges)
+    places = coding.places(prediction.centres[:, None] + prediction.scales[:, None] * nodes)
+    values = coding.grid.take(np.rint(places).astype(int), mode="clip")
+    gaps, share = nodes - nodes.mean(), prediction.shares[:, -1]
+    return means + share * values.mean(axis=1), share * (values @ gaps) / (gaps @ gaps + 1e-300)

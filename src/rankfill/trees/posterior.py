@@ -1,0 +1,158 @@
+"""The law of a table's holes: a mixture of the factor model's and the nonlinear stage's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnTypes
+from rankfill.data.observations import Observations
+from rankfill.estimates.base import Target, TypedPosterior
+from rankfill.kernels.noise import cell_uniforms
+from rankfill.trees.rows import Revised
+from rankfill.trees.stage import Stage
+
+_CHUNK_NUMBERS = 2**21
+_EDGES = np.r_[0, ndtr(np.linspace(-3.3, 3.3, 31)), 1]
+"""In a mixture's quantiles, the factor model's law is one value between each two of these."""
+_NOTHING = np.zeros(0)
+
+
+@dataclass(frozen=True, eq=False)
+class StackedPosterior(Revised):
+    """Only the values of holes are revised. The signal is the factor model's."""
+
+    types: ColumnTypes
+    stage: Stage
+    fewest: int
+    """A row with fewer observed cells is the factor model's, which may know its neighbours."""
+
+    def mean(self, rows: Array, cols: Array) -> Array:
+        out = self.inner.mean(rows, cols)
+        for at, weights, own in self._laws(rows, self._numeric(cols)):
+            out[at] = weights * out[at] + (1 - weights) * own[:, 0]
+        return out
+
+    def std(self, rows: Array, cols: Array, of: Target) -> Array:
+        out = self.inner.std(rows, cols, of)
+        for at, weights, own in self._laws(rows, self._numeric(cols)) if of == "value" else ():
+            gaps = own[:, 0] - self.inner.mean(rows[at], cols[at])
+            variances = weights * out[at] ** 2 + (1 - weights) * (own[:, 1] + weights * gaps**2)
+            out[at] = np.sqrt(variances)
+        return out
+
+    def quantile(self, rows: Array, cols: Array, shares: Array, of: Target) -> Array:
+        if of == "signal":
+            return self.inner.quantile(rows, cols, shares, of)
+        out, theirs = np.empty((len(shares), len(rows))), np.ones(len(rows), bool)
+        for at, _, own in self._laws(rows, self._numeric(cols), shares=np.array(shares, float)):
+            out[:, at], theirs[at] = self._on_steps(own[:, 2:].T, cols[at[0]]), False
+        if theirs.any():
+            out[:, theirs] = self.inner.quantile(rows[theirs], cols[theirs], shares, of)
+        return out
+
+    def probabilities(self, rows: Array, column: int) -> Array:
+        out, levels = self.inner.probabilities(rows, column), np.array(self.types[column].levels)
+        for at, weights, own in self._laws(rows, np.full(len(rows), column), levels=levels):
+            out[at] = weights[:, None] * out[at] + (1 - weights[:, None]) * own[:, 2:]
+        return out
+
+    def sample(self, rows: Array, cols: Array, of: Target, picks: Array) -> Array:
+        if of == "signal":
+            return self.inner.sample(rows, cols, of, picks)
+        out, theirs = np.empty((len(picks), len(rows))), np.ones(len(rows), bool)
+        for at, lines, places in self._by_rows(rows, cols, len(picks)):
+            own = self.stage.columns.searchsorted(cols[at])
+            out[:, at], theirs[at] = self._draw(lines, places, own, picks)[:, places, own], False
+        if theirs.any():
+            out[:, theirs] = self.inner.sample(rows[theirs], cols[theirs], of, picks)
+        return out
+
+    def _draw(self, lines: Array, rows: Array, cols: Array, picks: Array) -> Array:
+        """(picks, lines, the stage's columns) draws of the cells asked for and those before them.
+
+        One uniform for each row and pick says which of its holes the factor model draws. Those with
+        the most weight come first, so that the stage's draws are given all of the factor model's.
+        """
+        stage, table = self.stage, self.stage.table(self.cells, lines)
+        order = np.argsort(-stage.weights[stage.columns], kind="stable")
+        ranks, last = np.argsort(order), np.full(len(lines), -1)
+        np.maximum.at(last, rows, ranks[cols])
+        wanted = np.isnan(table[:, : len(order)]) & (ranks <= last[:, None])
+        rows, cols = np.nonzero(wanted)
+        weights = self._weights(lines[rows], stage.columns[cols])
+        mixed, out = weights > 0, np.full((len(picks), *wanted.shape), np.nan)
+        if mixed.any():
+            rows, cols, weights = rows[mixed], cols[mixed], weights[mixed]
+            draws = self.inner.sample(lines[rows], stage.columns[cols], "value", picks)
+            uniforms = cell_uniforms(stage.model.seed + 4, lines[rows], 0 * cols, picks)
+            out[:, rows, cols] = np.where(uniforms < weights, draws, np.nan)
+        drawn = np.isnan(out) & wanted
+        stage.model.draw(table, wanted, order, lines, picks, out)
+        for place in np.flatnonzero(drawn.any(axis=(0, 1))):
+            values = out[..., place]
+            rounded = self._on_steps(values, stage.columns[place])
+            out[..., place] = np.where(drawn[..., place], rounded, values)
+        return out
+
+    def _laws(
+        self, rows: Array, cols: Array, levels: Array = _NOTHING, shares: Array = _NOTHING
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """For some cells of one column at a time: their indices, the factor model's weights, and
+        `kernels.donors.summarise` of the stage's laws."""
+        stage = self.stage
+        for at, lines, places in self._by_rows(rows, cols, 8):
+            weights = self._weights(rows[at], cols[at])
+            at, places, weights = at[weights < 1], places[weights < 1], weights[weights < 1]
+            table, own = stage.table(self.cells, lines), stage.columns.searchsorted(cols[at])
+            wanted = np.zeros(table.shape, bool)
+            wanted[places, own] = True
+            for place, found, moments, filled in stage.model.predictors(table, wanted):
+                column, asked = stage.columns[place], own == place
+                share, others = stage.weights[column], np.zeros((2, len(found), 0))
+                if len(shares) and share > 0:
+                    cells = lines[found], np.full(len(found), column)
+                    values = self.inner.quantile(*cells, (_EDGES[1:] + _EDGES[:-1]) / 2, "value")
+                    others = np.array(np.broadcast_arrays(values.T, share * np.diff(_EDGES)))
+                questions = levels, shares, *np.ascontiguousarray(np.nan_to_num(others))
+                summary = stage.model.conditionals[place].summarise(moments, filled, *questions)
+                yield at[asked], weights[asked], summary[found.searchsorted(places[asked])]
+
+    def _by_rows(
+        self, rows: Array, cols: Array, depth: int
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """The holes that the stage may answer for, some rows at a time: their indices, the distinct
+        rows, and each hole's place among those."""
+        at = self.holes(rows, cols)
+        starts = self.cells.row_starts
+        at = at[
+            (self.stage.weights[cols[at]] < 1)
+            & (starts[rows[at] + 1] - starts[rows[at]] >= self.fewest)
+        ]
+        at = at[np.argsort(rows[at], kind="stable")]
+        lines, places = np.unique(rows[at], return_inverse=True)
+        step = max(1, _CHUNK_NUMBERS // (depth * self.cells.shape[1]))
+        for first in range(0, len(lines), step):
+            part = slice(*places.searchsorted([first, first + step]))
+            yield at[part], lines[first : first + step], places[part] - first
+
+    def _numeric(self, cols: Array) -> Array:
+        """With −1 for nominal columns, which have no mean and no quantiles."""
+        nominal = np.array([kind.kind == "nominal" for kind in self.types.distinct])
+        return np.where(nominal[self.types.index[cols]], -1, cols)
+
+    def _weights(self, rows: Array, cols: Array) -> Array:
+        """The factor model's. Donors cannot follow a trend past the observed range, and it can."""
+        means, (low, high) = self.inner.mean(rows, cols), self.stage.ranges[:, cols]
+        return np.where((means < low) | (means > high), 1, self.stage.weights[cols])
+
+    def _on_steps(self, values: Array, column: int) -> Array:
+        """Values between those of a smooth grid, rounded to the spacing that the column has."""
+        step, origin = self.types[column].step, self.stage.ranges[0, column]
+        if not step or not self.stage.model.codings[self.stage.columns.searchsorted(column)].smooth:
+            return values
+        return np.asarray(origin + step * np.rint((values - origin) / step))

@@ -1,0 +1,139 @@
+"""Learning the nonlinear stage of a table, and its weight beside the factor model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnType, ColumnTypes
+from rankfill.data.observations import Observations
+from rankfill.estimates.base import TypedPosterior
+from rankfill.threads import Threads
+from rankfill.trees.coding import Coding, find_coding
+from rankfill.trees.rows import dense_rows, training_rows
+from rankfill.trees.stacking import factor_weights
+from rankfill.trees.table import Probes, TableModel, fit_table
+
+_FEWEST_VALUES = 40
+"""A column with fewer observed values among the training rows is left to the factor model."""
+_MOST_ENTRIES = 200
+_MOST_GROUPS = 20
+"""A group column with no more levels is a predictor here too."""
+_PROBES = 2000
+
+Validation: TypeAlias = Callable[[], tuple[Observations, TypedPosterior]]
+"""Gives some of the observed cells, and a posterior that was fitted without them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    model: TableModel
+    columns: Array
+    """The model's columns among the table's. Its further ones are the `groups`."""
+    groups: tuple[int, ...]
+    weights: Array
+    """(table's columns,) the factor model's share of each law; 1 where nothing was learned."""
+    ranges: Array
+    """(2, table's columns) the least and the greatest observed value."""
+
+    def table(self, cells: Observations, rows: Array) -> Array:
+        return _table(cells, rows, self.columns, self.groups)
+
+
+def fit_stage(
+    cells: Observations,
+    types: ColumnTypes,
+    wanted: Array,
+    tied: Array,
+    validation: Validation,
+    seed: int,
+    threads: Threads,
+) -> Stage | None:
+    """Learn the columns of the mask `wanted`. None if the table is too small, or gains nothing.
+
+    `tied` masks the columns in exact sums, whose draws only the chain rule keeps consistent.
+    """
+    rows, width = training_rows(cells, seed), cells.shape[1]
+    whole = dense_rows(cells, rows)
+    ranges = np.array([np.fmin.reduce(whole, axis=0), np.fmax.reduce(whole, axis=0)])
+    usable = ((~np.isnan(whole)).sum(axis=0) >= _FEWEST_VALUES) & (ranges[0] < ranges[1])
+    usable &= [types[column].kind != "circular" for column in range(width)]
+    columns = np.flatnonzero(usable)
+    groups = tuple(
+        place
+        for place, group in enumerate(cells.groups)
+        if 2
+        <= len(np.unique(group.codes[rows][group.codes[rows] >= 0]))
+        <= group.count
+        <= _MOST_GROUPS
+    )
+    kinds = [types[column] for column in columns.tolist()]
+    kinds += [ColumnType("nominal", tuple(range(cells.groups[at].count)), True) for at in groups]
+    table, learned = _table(cells, rows, columns, groups), np.flatnonzero(wanted[columns]).tolist()
+    codings = tuple(
+        find_coding(values[~np.isnan(values)], kind)
+        for values, kind in zip(table.T, kinds, strict=True)
+    )
+    entries = sum(coding.entries for coding in codings)
+    if not learned or len(codings) < 2 or entries > min(_MOST_ENTRIES, len(rows) / 2):
+        return None
+
+    held_out, trial = validation()
+    probed = np.unique(held_out.rows[wanted[held_out.cols]])
+    probed = np.sort(np.random.default_rng(seed).permutation(probed)[:_PROBES])
+    truth = _table(replace(held_out, groups=()), probed, columns, ())
+    hidden = np.c_[~np.isnan(truth), np.zeros((len(probed), len(groups)), bool)]
+    order = np.argsort(rows)
+    places = order.take(rows[order].searchsorted(probed), mode="clip")
+    probes = Probes(
+        np.where(hidden, np.nan, _table(cells, probed, columns, groups)), hidden, places
+    )
+    model, predicted = fit_table(table, codings, learned, probes, seed, threads)
+
+    errors = []
+    for place in learned:
+        asked, values = probed[hidden[:, place]], truth[hidden[:, place], place]
+        own = codings[place], kinds[place], predicted[place]
+        errors.append(_errors(*own, trial, asked, int(columns[place]), values))
+    weights = np.ones(width)
+    weights[columns[learned]] = factor_weights(errors)
+    weights[columns[learned]] *= ~tied[columns[learned]] | (weights[columns[learned]] == 1)
+    kept = {at: own for at, own in model.conditionals.items() if weights[columns[at]] < 1}
+    if not kept:
+        return None
+    np.fmin.at(ranges[0], cells.cols, cells.values)
+    np.fmax.at(ranges[1], cells.cols, cells.values)
+    return Stage(replace(model, conditionals=kept), columns, groups, weights, ranges)
+
+
+def _table(cells: Observations, rows: Array, columns: Array, groups: tuple[int, ...]) -> Array:
+    """The rows' `columns`, and then their groups' codes."""
+    codes = (cells.groups[place].codes[rows] for place in groups)
+    return np.column_stack(
+        [dense_rows(cells, rows)[:, columns], *(np.where(each < 0, np.nan, each) for each in codes)]
+    )
+
+
+def _errors(
+    coding: Coding,
+    kind: ColumnType,
+    predicted: Array,
+    trial: TypedPosterior,
+    rows: Array,
+    column: int,
+    values: Array,
+) -> Array:
+    """(3, cells, outputs): those of the stage's two predictions, and of the factor model."""
+    if not len(rows):
+        return np.zeros((3, 0, 1))
+    if not coding.labelled:
+        theirs = trial.mean(rows, np.full(len(rows), column))
+        return np.asarray(np.concatenate([predicted, theirs[None, :, None]]) - values[:, None])
+    levels = np.array(kind.levels)
+    ours = predicted @ (coding.atoms[:, None] == levels)
+    chances = np.concatenate([ours, trial.probabilities(rows, column)[None]])
+    return np.asarray(chances - (values[:, None] == levels))

@@ -1,0 +1,131 @@
+"""The nonlinear model of a table's rows: every hole's law, and joint draws by the chain rule."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.kernels.noise import cell_normals, cell_uniforms
+from rankfill.threads import Threads
+from rankfill.trees.coding import Coding
+from rankfill.trees.conditional import Conditional, Noise, fit_conditional
+from rankfill.trees.matches import RareValues
+from rankfill.trees.mixtures import FOLDS, Conditioned, Mixtures, fit_mixtures
+
+_PREDICTED_NUMBERS = 2**20
+_DRAWN_NUMBERS = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class TableModel:
+    """It answers for (rows, columns) tables with NaN in the holes, each row from itself alone."""
+
+    codings: tuple[Coding, ...]
+    mixtures: Mixtures
+    conditionals: dict[int, Conditional]
+    """Of the columns that were learned. The others only inform those."""
+    whitening: Array
+    """(entries, entries): encoded rows times this have nearly unit covariance."""
+    seed: int
+
+    def predictors(self, table: Array, wanted: Array) -> Iterator[tuple[int, Array, Array, Array]]:
+        """For each column with `wanted` holes: itself, their rows, moments and filled rows."""
+        encoded, found = _encoded(self.codings, table), defaultdict(list)
+        for batch in self.mixtures.batches(encoded, _PREDICTED_NUMBERS):
+            state = Conditioned(self.mixtures, encoded[batch], 1)
+            for column in np.flatnonzero(wanted[batch].any(axis=0)).tolist():
+                rows, own = np.flatnonzero(wanted[batch, column]), self.conditionals[column]
+                found[column].append((rows + batch.start, *state.predict(rows, own.entries)))
+        for column, parts in found.items():
+            rows, moments, filled = map(np.concatenate, zip(*parts, strict=True))
+            yield column, rows, moments, filled
+
+    def draw(
+        self, table: Array, wanted: Array, order: Array, names: Array, picks: Array, out: Array
+    ) -> None:
+        """Draw the `wanted` holes into (picks, rows, columns) `out`, where that is still NaN.
+
+        Columns are taken in `order`, each given the row's observed cells and earlier draws. The
+        noise is fixed by the picks and the rows' integer `names`.
+        """
+        encoded, order = _encoded(self.codings, table), order[wanted[:, order].any(axis=0)]
+        errors = {column: self._coefficient_errors(column, picks) for column in order.tolist()}
+        edges = np.cumsum([0, *(coding.entries for coding in self.codings)]).tolist()
+        for batch in self.mixtures.batches(encoded, _DRAWN_NUMBERS, len(picks)):
+            state = Conditioned(self.mixtures, encoded[batch], len(picks))
+            for column in order[wanted[batch, order].any(axis=0)].tolist():
+                rows = np.flatnonzero(wanted[batch, column])
+                entries, values = slice(*edges[column : column + 2]), out[:, batch][:, rows, column]
+                if np.isnan(values).any():
+                    at = names[batch][rows], np.full(len(rows), column), picks
+                    noise = Noise(
+                        errors[column],
+                        cell_uniforms(self.seed + 1, at[1][:1], at[1][:1], picks)[:, 0],
+                        np.stack([cell_uniforms(self.seed + k, *at).ravel() for k in (2, 3)]),
+                    )
+                    drawn = self.conditionals[column].draw(*state.predict(rows, entries), noise)
+                    values = np.where(np.isnan(values), drawn.reshape(values.shape), values)
+                    out[:, batch][:, rows, column] = values
+                state.observe(rows, entries, np.nan_to_num(self.codings[column].encode(values)))
+
+    def _coefficient_errors(self, column: int, picks: Array) -> Array:
+        """(picks, outputs, entries): times an encoded row, they have variance 1 on average."""
+        width = len(self.whitening)
+        places = np.arange(width * (self.codings[column].class_count + 1))
+        normals = cell_normals(self.seed, places, np.full(len(places), column), picks)
+        errors = normals.reshape(len(picks), -1, width) @ self.whitening.T / np.sqrt(width)
+        return np.asarray(errors, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Rows with cells hidden, to be predicted without any help from the rows themselves."""
+
+    table: Array
+    hidden: Array
+    """(rows, columns) which of its holes to predict."""
+    places: Array
+    """(rows,) where each stands among the training rows; any number if it is not there."""
+
+
+def fit_table(
+    table: Array,
+    codings: tuple[Coding, ...],
+    learned: Sequence[int],
+    probes: Probes,
+    seed: int,
+    threads: Threads,
+) -> tuple[TableModel, dict[int, Array]]:
+    """Learn the columns `learned` from shuffled rows, and predict as `fit_conditional` does."""
+    count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
+    encoded = _encoded(codings, np.vstack([table, probes.table]))
+    folds = np.r_[np.arange(count), probes.places] % FOLDS
+    mixtures, crossed = fit_mixtures(encoded, count, edges, folds, seed, threads)
+
+    rare = RareValues.of(encoded[:count])
+
+    def learn(column: int) -> tuple[Conditional, Array]:
+        known = np.flatnonzero(~np.isnan(table[:, column]))
+        known = known[np.argsort(table[known, column], kind="stable")]
+        rows = np.r_[known, count + np.flatnonzero(probes.hidden[:, column])]
+        moments, filled = crossed.predict(column, rows)
+        rng, first = np.random.default_rng([seed, 1, column]), int(edges[column])
+        own = table[known, column], rare.among(known, slice(first, edges[column + 1]))
+        return fit_conditional(codings[column], first, *own, moments, filled, folds[rows], rng)
+
+    results = dict(zip(learned, threads.map(learn, learned), strict=True))
+    precision = mixtures.precisions[:, 0].reshape(edges[-1], edges[-1]).astype(float)
+    values, vectors = np.linalg.eigh(precision)
+    whitening = vectors / np.sqrt(1 / values.clip(1e-6) + 0.05)
+    conditionals = {column: own for column, (own, _) in results.items()}
+    model = TableModel(codings, mixtures, conditionals, whitening, seed)
+    return model, {column: predicted for column, (_, predicted) in results.items()}
+
+
+def _encoded(codings: tuple[Coding, ...], table: Array) -> Array:
+    parts = [coding.encode(values) for coding, values in zip(codings, table.T, strict=True)]
+    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32))
