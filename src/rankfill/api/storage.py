@@ -59,6 +59,20 @@ REGISTRY = {
     "Format1Draws": "factor.format1:CorrectedDraws",
     "Format1Likelihood": "factor.format1:Clipped",
     "DensePosterior": "estimates.dense:DensePosterior",
+    "RefinedPosterior": "trees.refinement:RefinedPosterior",
+    "RefinedRows": "trees.refinement:RefinedRows",
+    "Refinement": "trees.refinement:Refinement",
+    "StackedPosterior": "trees.posterior:StackedPosterior",
+    "SummedPosterior": "trees.summed:SummedPosterior",
+    "Sums": "trees.sums:Sums",
+    "Stage": "trees.stage:Stage",
+    "TableModel": "trees.table:TableModel",
+    "Coding": "trees.coding:Coding",
+    "Mixtures": "trees.mixtures:Mixtures",
+    "ColumnLaw": "trees.conditional:ColumnLaw",
+    "ColumnRegression": "trees.regression:ColumnRegression",
+    "Forest": "trees.forest:Forest",
+    "Matches": "trees.matches:Matches",
 }
 
 

@@ -103,7 +103,7 @@ def descend(
     index = np.uint64
     while stop - first > leaf:
         at = index(root + node)
-        feature, middle = nodes[at, 0], np.int64(nodes[at, 2])
+        feature, middle = nodes[at, 0], nodes[at, 2]
         if feature < 0:
             break
         right = -int(features[index(row), index(feature)] > nodes[at, 1])

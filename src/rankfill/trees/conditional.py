@@ -18,7 +18,7 @@ from rankfill.kernels import donors, simd
 from rankfill.trees.coding import Coding
 from rankfill.trees.forest import Forest, Grower
 from rankfill.trees.matches import Matches, RareValues
-from rankfill.trees.regression import Prediction, Regression, fit_regression
+from rankfill.trees.regression import ColumnRegression, Prediction, fit_regression
 from rankfill.trees.stacking import simplex_weights
 
 _TREES = 48
@@ -42,10 +42,10 @@ class Noise(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional:
+class ColumnLaw:
     """Methods take what `Conditioned.predict` returns."""
 
-    regression: Regression
+    regression: ColumnRegression
     first: int
     """The column's first entry in the mixtures."""
     parametric: float
@@ -154,7 +154,7 @@ def fit_conditional(
     filled: Array,
     folds: Array,
     rng: np.random.Generator,
-) -> tuple[Conditional, Array]:
+) -> tuple[ColumnLaw, Array]:
     """Learn from the first rows, which have the sorted `values`, and predict the others.
 
     The predictions are (2, rows, outputs), from two independent sets of trees that were grown
@@ -220,7 +220,7 @@ def fit_conditional(
         trees += [on_values.grow(leaf, offset=count) for _ in range(copies)]
         tree_weights += [weight / copies for _ in range(copies)]
     forest = np.r_[residuals, values], Forest.of(trees), np.array(tree_weights), shifted
-    conditional = Conditional(
+    conditional = ColumnLaw(
         regression,
         first,
         float(own.sum()),

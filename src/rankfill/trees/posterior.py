@@ -10,8 +10,7 @@ from scipy.special import ndtr
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
-from rankfill.data.observations import Observations
-from rankfill.estimates.base import Target, TypedPosterior
+from rankfill.estimates.base import Target
 from rankfill.kernels.noise import cell_uniforms
 from rankfill.trees.rows import Revised
 from rankfill.trees.stage import Stage

@@ -31,7 +31,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class ColumnRegression:
     coding: Coding
     blend: Array
     """(families,) weights."""
@@ -70,12 +70,12 @@ class Regression:
         return 3 * chances, np.log((chances + np.hypot(chances, 0.03)) / 2)
 
 
-def fit_regression(coding: Coding, moments: Array, values: Array) -> Regression:
+def fit_regression(coding: Coding, moments: Array, values: Array) -> ColumnRegression:
     """From the cross-fitted moments of cells with these `values`."""
     entries, classes = coding.encode(values), coding.classes(values)
     errors = (moments[:, :, 0] - entries[..., None]).reshape(-1, moments.shape[3])
     blend = simplex_weights(errors.T @ errors / len(errors), np.zeros(errors.shape[1]))
-    regression = Regression(coding, blend, np.zeros(0))
+    regression = ColumnRegression(coding, blend, np.zeros(0))
     means, variances = regression.blended(moments)
     if coding.class_count > 1:
         logit = _fit_logit(*regression.logit_terms(means, variances), classes)

@@ -12,7 +12,7 @@ from rankfill.arrays import Array
 from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding
-from rankfill.trees.conditional import Conditional, Noise, fit_conditional
+from rankfill.trees.conditional import ColumnLaw, Noise, fit_conditional
 from rankfill.trees.matches import RareValues
 from rankfill.trees.mixtures import FOLDS, Conditioned, Mixtures, fit_mixtures
 
@@ -26,7 +26,7 @@ class TableModel:
 
     codings: tuple[Coding, ...]
     mixtures: Mixtures
-    conditionals: dict[int, Conditional]
+    conditionals: dict[int, ColumnLaw]
     """Of the columns that were learned. The others only inform those."""
     whitening: Array
     """(entries, entries): encoded rows times this have nearly unit covariance."""
@@ -108,7 +108,7 @@ def fit_table(
 
     rare = RareValues.of(encoded[:count])
 
-    def learn(column: int) -> tuple[Conditional, Array]:
+    def learn(column: int) -> tuple[ColumnLaw, Array]:
         known = np.flatnonzero(~np.isnan(table[:, column]))
         known = known[np.argsort(table[known, column], kind="stable")]
         rows = np.r_[known, count + np.flatnonzero(probes.hidden[:, column])]
