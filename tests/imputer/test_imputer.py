@@ -2,8 +2,10 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from simulated import low_rank
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -88,10 +90,14 @@ def test_names_and_empty_columns_are_kept():
     frame = pd.DataFrame(
         low_rank(0, (60, 4), rank=1, share=0.95).data * [1, 1e3, 1, np.nan], columns=list("wxyz")
     )
+    imputer = rf.LowRankImputer().set_output(transform="pandas")
     with pytest.warns(rf.FitWarning, match="'z'"):
-        filled = rf.LowRankImputer().set_output(transform="pandas").fit_transform(frame)
+        filled = imputer.fit_transform(frame)
     assert list(filled.columns) == list("wxyz")
     assert filled.notna().all(axis=None)
+    lower, upper = imputer.interval(frame)
+    assert lower.index.equals(frame.index)
+    assert (set(filled["z"]), set(lower["z"]), set(upper["z"])) == ({0}, {-np.inf}, {np.inf})
 
 
 def test_it_is_tuned_inside_a_pipeline():
@@ -101,3 +107,78 @@ def test_it_is_tuned_inside_a_pipeline():
     assert search.fit(truth.data, truth.signal[:, 0] - truth.signal[:, 1]).best_params_ == {
         "lowrankimputer__rank": 2
     }
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("keep", [True, False])
+def test_markers_indicators_and_empty_features_are_as_in_scikit_learn(keep):
+    table = np.nan_to_num(
+        low_rank(0, (60, 4), rank=1, share=0.9).data * [1, 1e3, np.nan, 1], nan=-7
+    )
+    table[:, 3] = np.arange(60) % 7
+    options = {"missing_values": -7, "add_indicator": True, "keep_empty_features": keep}
+    ours, theirs = rf.LowRankImputer(draws=10, **options), SimpleImputer(**options)
+    filled, expected = ours.fit_transform(table), theirs.fit_transform(table)
+    assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
+    np.testing.assert_array_equal(filled[:, 2:], expected[:, 2:])
+    assert not (filled == -7).any()
+
+
+def test_a_mask_marks_holes_and_a_wild_cell_does_no_harm(case):
+    imputer, data, _, mean, _ = case
+    masked = np.ma.masked_array(np.nan_to_num(data, nan=1e36), np.isnan(data))
+    np.testing.assert_array_equal(imputer.transform(masked), imputer.transform(data))
+    wild = np.r_[np.nan, 1000, mean[2:]]
+    assert imputer.transform([wild])[0, 0] == pytest.approx(mean[0], abs=1)
+
+
+def test_a_suspected_marker_is_named():
+    table = low_rank(0, (60, 4), rank=1).values.copy()
+    table[:9, 1] = -999
+    with pytest.warns(rf.FitWarning) as caught:
+        rf.LowRankImputer(draws=10).fit(table)
+    assert "-999 in 1" in str(caught[0].message)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    rng = np.random.default_rng(0)
+    arm = rng.choice(["drug", "placebo"], 400)
+    frame = pd.DataFrame(
+        {"arm": pd.Categorical(arm), "y": 4 * (arm == "drug") + rng.normal(size=400)}
+    )
+    frame = frame.assign(site=rng.integers(1, 9, 400)).mask(rng.random((400, 3)) < 0.1)
+    return rf.LowRankImputer(add_indicator=True).fit(frame), frame
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_labels_are_filled_and_inform_and_a_new_one_does_no_harm(mixed, make):
+    new = make(
+        {"arm": ["drug", None, None, "other"], "y": [None, 5.0, -1, None], "site": [None, 1, 2, 3]}
+    )
+    filled = mixed[0].transform(new)
+    assert list(filled.columns) == mixed[0].get_feature_names_out().tolist()
+    assert list(filled["arm"]) == ["drug", "drug", "placebo", "other"]
+    assert list(filled["y"]) == pytest.approx([4, 5, -1, 2], abs=0.6)
+    assert 1 < filled["site"][0] < 8
+    assert list(filled["missingindicator_arm"]) == [0, 1, 1, 0]
+
+
+def test_draws_differ_from_call_to_call_and_follow_the_probabilities(mixed):
+    imputer = pickle.loads(pickle.dumps(mixed[0])).set_params(sample_posterior=True)
+    new = pd.DataFrame({"arm": [None] * 400, "y": np.nan, "site": 3})
+    first, second = imputer.transform(new), imputer.transform(new)
+    assert (first["y"] != second["y"]).all()
+    share = (mixed[1]["arm"].dropna() == "drug").mean()
+    assert (first["arm"] == "drug").mean() == pytest.approx(share, abs=4 * np.sqrt(0.5 / 400))
+    assert first.groupby("arm")["y"].mean().tolist() == pytest.approx([4, 0], abs=0.6)
+
+
+def test_negative_jobs_count_back_from_all_cores(monkeypatch):
+    def spy(*arguments, workers, **options):
+        raise ZeroDivisionError(workers)
+
+    monkeypatch.setattr("rankfill.imputer.fit", spy)
+    monkeypatch.setattr("joblib._parallel_backends.cpu_count", lambda: 8)
+    with pytest.raises(ZeroDivisionError, match="7"):
+        rf.LowRankImputer(n_jobs=-2).fit(np.eye(3))
