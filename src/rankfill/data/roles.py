@@ -72,6 +72,8 @@ def found_role(column: Column, keep_empty: bool = False) -> Role | None:
 
 def _of_numbers(column: Column, numbers: Array, hint: Hint | None) -> Role | None:
     seen = numbers[~np.isnan(numbers)]
+    if np.isinf(seen).any():
+        return None  # It is refused, with its place, once it is a cell.
     complete = len(seen) == len(numbers)
     if hint in ("date", "clock"):
         # Days as digits, or seconds and smaller steps since 1970.
