@@ -124,7 +124,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         )
         if markers is None and (suspects := find_suspects(cells, cells.categorical)):
             found = (
-                f"{listed(values)} in {cells.column_name(at)}" for at, values in suspects.items()
+                f"{value:.10g} in column {cells.column_name(at)}"
+                for at, values in suspects.items()
+                for value in values
             )
             warnings.warn(
                 f"A value is repeated far outside its column, and was taken as data: "

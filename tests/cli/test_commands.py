@@ -11,6 +11,7 @@ from PIL import Image
 
 import rankfill as rf
 from rankfill.cli import main
+from rankfill.errors import Interrupted, InterruptedInWarmup
 from rankfill.files import sheets
 
 QUICK = "--draws 40 --warmup 40"
@@ -254,7 +255,8 @@ def test_a_write_that_fails_leaves_the_earlier_output(run, truth, monkeypatch):
 
 @pytest.mark.parametrize(("stage", "writes"), [("after 9 draws", True), ("during warm-up", False)])
 def test_ctrl_c_writes_only_a_fill_worth_having(run, truth, monkeypatch, stage, writes):
-    fit, sentence = rf.fit, f"The run was interrupted {stage}."
+    kind = Interrupted if writes else InterruptedInWarmup
+    fit, sentence = rf.fit, kind(f"The run was interrupted {stage}.")
     monkeypatch.setattr(rf, "fit", lambda *a, **k: replace(fit(*a, **k), warnings=(sentence,)))
     assert "interrupted" in run(f"complete data.csv -o out.csv {QUICK}", status=130)
     assert Path("out.csv").exists() == writes

@@ -56,6 +56,7 @@ def test_honest_data_is_not_suspected(rng):
         rng.choice([0, 1, 10, 100, 1000], shape),
         rng.integers(-1, 30, shape),
         datasets.load_digits().data * 255 / 16,
+        rng.normal(size=(3, 300)) * 2.0**63,
         datasets.load_breast_cancer().data,
     ]
     assert [find_suspects(observe(table)) for table in tables] == [{}] * len(tables)

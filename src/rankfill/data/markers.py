@@ -17,6 +17,7 @@ from rankfill.errors import InputError
 
 _CUSTOMARY = re.compile(r"99+\d|9[789]|66+|77+|88+")
 _INTEGER_LIMITS = (2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1)
+_FILL_VALUES = ("1e+20", "1e+30", "1e+36", "9.969e+36", "1e+38", "3.4e+38", "3.403e+38")
 _MOST_STACKED = 4
 _MANY_LEVELS = 10
 _CHUNK = 2**20
@@ -158,7 +159,7 @@ class _Tail:
         many = len(rest) >= _MANY_LEVELS
         if _is_customary(value) or (many and value <= -100 and value % 100 == 0):
             short = abs(value) < 99.5 and value > 0
-            repeated = self.counts[:size].sum() >= 2 + short + (size - 1) * (value > 0)
+            repeated = self.counts[:size].max() >= 2 + short
             varied = value < 0 or (len(rest) > 1 and self.counts[size:].sum() >= 8)
             outside = value * nearest < 0 or abs(value) > 2 * abs(nearest)
             if repeated and varied and outside and gap > 2 * reach:
@@ -184,7 +185,7 @@ def _is_customary(value: float) -> bool:
     digits = f"{size:.7g}" if size % 1 else f"{size:.0f}"
     spelled = size > 60 and _CUSTOMARY.fullmatch(digits.replace(".", "")) is not None
     nines = not size % 1 or set(digits) == {"9", "."}
-    return (spelled and nines) or size in _INTEGER_LIMITS or size >= 1e19
+    return (spelled and nines) or size in _INTEGER_LIMITS or f"{size:.4g}" in _FILL_VALUES
 
 
 def _worth_a_look(cells: Observations) -> Array:

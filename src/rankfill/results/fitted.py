@@ -25,6 +25,8 @@ from rankfill.results.summary import summarise
 Unseen = Literal["raise", "prior"]
 
 _CHUNK_NUMBERS = 2**22
+_MOSTLY_OBSERVED = 0.7
+"""Above this share, asking for the holes alone is quicker than asking for whole rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,11 +107,13 @@ class Fitted:
         >>> filled = rf.fit(frame).completed()
         """
         estimate, censored = self.inference.estimate, self.task.censored
-        if (listed := self.observations.holes) is None:
-            matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
-        else:
+        if (listed := self.observations.holes) is not None:
             matrix = self._queries.by_rows(lambda start, stop: np.zeros(1), keep_observed=True)
             matrix[listed] = estimate.mean(*listed)
+        elif isinstance(estimate, Posterior) and self.observations.density > _MOSTLY_OBSERVED:
+            (matrix,) = self._queries.everywhere(self._question(estimate.mean, 1, "value"))
+        else:
+            matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
         if censored is not None and isinstance(estimate, Posterior):
             # Knowing that a value lies under its limit also says something about its noise.
             question = self._question(estimate.expected, 1)
