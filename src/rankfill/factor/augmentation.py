@@ -6,12 +6,14 @@ from scipy.special import log_ndtr
 from rankfill.arrays import Array
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.latent import normal_below
+from rankfill.factor.likelihoods.encoding import first_cuts
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.state import State
+from rankfill.factor.terms.groups import GroupEffects
 from rankfill.kernels.cells import slice_bins
 from rankfill.threads import Threads
 
-JITTER = 0.5
+JITTER = 0.25
 """The share of its slice by which a reflected value may move."""
 _MOST_SHRINKS = 8
 
@@ -19,6 +21,7 @@ _MOST_SHRINKS = 8
 def update(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
     if data.bins is not None:
         _draw_binned(state, data, rng, threads)
+        _rescale_dichotomies(state, data, rng, threads)
     if len(data.censored):
         _draw_censored(state, data, rng, threads)
 
@@ -35,6 +38,51 @@ def _draw_binned(state: State, data: Backend, rng: np.random.Generator, threads:
         slice_bins(*cells, *weights, span, key, JITTER, latent, state.residuals)
 
     threads.map(work, pattern.blocks)
+
+
+def _rescale_dichotomies(
+    state: State, data: Backend, rng: np.random.Generator, threads: Threads
+) -> None:
+    """Parameter expansion (Liu and Wu, 1999): stretch a column's z and signal about its cut.
+
+    Where a dichotomy is nearly determined, z pins the size of its loadings, and they pin z. The
+    gain g is proposed from the likelihood, g² ~ Gamma(cells / 2, squares / 2), and the prior of
+    the loadings and group effects enters the Metropolis ratio.
+    """
+    side, counts = state.cols, data.cells.column_counts
+    at = np.flatnonzero((state.encoding.latent_columns[0] == 1) & (counts > 0))
+    effects = [term for term in state.terms if isinstance(term, GroupEffects)]
+    if not len(at) or isinstance(side.prior, DynamicPrior) or len(effects) < len(state.terms):
+        return
+    assert state.latent is not None
+    squares = state.noise.squares(data, state.residuals, 1, threads)[at] * state.noise.cols[at]
+    gains, cuts = (
+        np.sqrt(rng.chisquare(counts[at]) / squares),
+        state.encoding.edges[first_cuts(state.encoding.edges, data.column_bins[at])],
+    )
+    old, means = side.factors[at], np.broadcast_to(side.prior.means(), side.factors.shape)[at]
+    new = old * gains[:, None]
+    new[:, 0] += (1 - gains) * cuts
+    energies = (
+        ((new - means) ** 2 - (old - means) ** 2) @ side.prior.precision * side.prior.weights[at]
+    )
+    sizes = np.full(len(at), old.shape[1])
+    for term in effects:
+        spreads = term.spreads[at]
+        energies += (
+            (gains**2 - 1) * np.square(term.values[:, at]).sum(axis=0) / (spreads**2 + 1e-300)
+        )
+        sizes += len(term.values) * (spreads > 0)
+    taken = -rng.standard_exponential(len(at)) < sizes * np.log(gains) - energies / 2
+    side.factors[at[taken]] = new[taken]
+    gain, shift = np.ones(len(counts), state.dtype), np.zeros(len(counts), state.dtype)
+    gain[at[taken]], shift[at[taken]] = gains[taken], ((1 - gains) * cuts)[taken]
+    for term in effects:
+        term.values *= gain
+    by_cell = gain.take(data.cells.cols)
+    state.residuals *= by_cell
+    state.latent *= by_cell
+    state.latent += shift.take(data.cells.cols)
 
 
 def _draw_censored(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:

@@ -74,7 +74,7 @@ class Noise:
             return
         (row_shape, column_shape), shapes_too = self.shapes, shapes_too and spec.uneven_noise
         if shapes_too or row_shape < np.inf:
-            counts, sums = data.by_row.counts, self._squares(data, residuals, 0, threads)
+            counts, sums = data.by_row.counts, self.squares(data, residuals, 0, threads)
             if shapes_too:
                 row_shape = hierarchy.draw_shape(counts, sums, MIN_SHAPES[0], rng, threads)
             self.rows = hierarchy.draw_weights(counts, sums, row_shape, rng)
@@ -84,7 +84,7 @@ class Noise:
         if not free.any():
             return
         counts = data.cells.column_counts[free]
-        sums = self._squares(data, residuals, 1, threads)[free]
+        sums = self.squares(data, residuals, 1, threads)[free]
         rate = self.prior_rate + self.cols[free] @ sums / self.level / 2
         level = float(rng.gamma(spec.prior_shape + counts.sum() / 2) / rate)
         if shapes_too and spec.shared_units:
@@ -100,7 +100,7 @@ class Noise:
             )
             self.level = float(proposal if -rng.exponential() < ratio else level)
 
-    def _squares(self, data: Backend, residuals: Array, axis: int, threads: Threads) -> Array:
+    def squares(self, data: Backend, residuals: Array, axis: int, threads: Threads) -> Array:
         """For each line of `axis`, the sum of its squared residuals times their other weights."""
         pattern, weights = data.by_row, self.weights(residuals)
         given = (pattern.starts, pattern.others, residuals, weights[2], weights[1 - axis])

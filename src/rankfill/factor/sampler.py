@@ -15,10 +15,11 @@ from rankfill.data.units import spread_sample
 from rankfill.factor import tails
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.draws import FactorDraws, TermDraws
-from rankfill.factor.likelihoods.encoding import Encoding
+from rankfill.factor.likelihoods.encoding import Encoding, first_cuts
 from rankfill.factor.selection import empirical_bayes, search
 from rankfill.factor.selection.empirical_bayes import Averages
 from rankfill.factor.selection.merge import merge
+from rankfill.factor.selection.rank import FEW_LINES
 from rankfill.factor.selection.start import start
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import State
@@ -27,6 +28,9 @@ from rankfill.mcmc.sampler import Phase, Plan, Statistics
 
 _TRACED_CELLS = 5_000
 THREADED_CELLS = 20_000
+_DITHER = 0.5
+"""In a table, a factor that one column has alone cannot be told from that column's noise. Its
+share drifts without changing any value's law, so watched cells there carry half their noise."""
 _NEGLIGIBLE = 0.005
 """Probabilities under this count as equal when convergence is judged."""
 
@@ -78,6 +82,8 @@ class FactorSampler:
             return state, {"settled": state.search.add(state)}
         if phase.stage == "select":
             return state, {"settled": search.review(state, self.data, rng)}
+        if min(self.data.shape) <= FEW_LINES or not self.spec.shared_units:
+            state.dither = _DITHER * rng.standard_normal(len(self.watched[0]))
         return state, {"noise": self._realised_noise(state)}
 
     def _realised_noise(self, state: State) -> float:
@@ -97,7 +103,8 @@ class FactorSampler:
     def watch(self, state: State) -> Array:
         """The signal; under a probit, whose scale is arbitrary, the level's expected position."""
         rows, cols, probit, places = self._watched
-        signal = state.signal(rows, cols) * (self.data.cells.column_counts[cols] > 0)
+        signal = state.signal(rows, cols) + state.dither / np.sqrt(state.noise.cols[cols])
+        signal *= self.data.cells.column_counts[cols] > 0
         if len(probit):
             scores = signal[probit, None] - state.encoding.edges[places]
             above = ndtr(scores * np.sqrt(state.noise.cols[cols[probit], None]))
@@ -112,18 +119,9 @@ class FactorSampler:
         cols = np.where(further, encoding.extras[cols], cols)
         counts = encoding.latent_columns[0][cols].astype(int)
         probit = np.flatnonzero((counts > 0) & (self.data.cells.column_counts[cols] > 0))
-        if self.data.bins is None or not len(probit):
-            return rows, cols, probit[:0], probit[:0]
-        some_bin = np.zeros(self.data.shape[1], np.int64)
-        some_bin[self.data.cells.cols] = self.data.bins
-        starts = np.flatnonzero(encoding.edges == -np.inf)
-        first = starts[starts.searchsorted(some_bin[cols[probit]], "right") - 1] + 1
-        return (
-            rows,
-            cols,
-            probit,
-            first[:, None] + np.minimum(np.arange(counts.max()), counts[probit, None]),
-        )
+        first = first_cuts(encoding.edges, self.data.column_bins[cols[probit]])
+        places = first[:, None] + np.minimum(np.arange(counts.max()), counts[probit, None])
+        return rows, cols, probit, places
 
     def keep(self, state: State) -> dict[str, Array]:
         return kept(state)

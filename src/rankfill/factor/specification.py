@@ -23,3 +23,8 @@ class Specification:
     """If not, each column was standardised alone, and its offset and noise pool with no other's."""
     prior_shape: float = 1.0
     """Of the Gamma priors on precisions."""
+
+    @property
+    def row_offsets(self) -> bool:
+        """Across units they mean nothing, and a factor is found where one is needed."""
+        return self.shared_units or self.rank is not None

@@ -66,6 +66,8 @@ class State:
     """(cells,) z, if any of it is drawn."""
     terms: list[Term] = field(default_factory=list)
     sweeps: int = 0
+    dither: Array | float = 0.0
+    """Standard noise for the watched cells."""
     search: Any = None
     """What selection remembers, until it ends."""
 

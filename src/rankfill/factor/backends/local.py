@@ -160,6 +160,14 @@ class Backend:
 
         threads.map(work, pattern.blocks)
 
+    @cached_property
+    def column_bins(self) -> Array:
+        """(columns,) the bin of one of each column's cells."""
+        found = np.zeros(self.shape[1], np.int64)
+        if self.bins is not None:
+            found[self.cells.cols] = self.bins
+        return found
+
     @property
     def affords_grid(self) -> bool:
         """Whether whole-matrix arrays cost little more than the cells do."""

@@ -147,3 +147,9 @@ class Encoding:
 
     def replaced(self, old: Likelihood, new: Likelihood) -> Encoding:
         return replace(self, likelihoods=tuple(new if x is old else x for x in self.likelihoods))
+
+
+def first_cuts(edges: Array, bins: Array) -> Array:
+    """Where in `edges` the lowest cut of each bin's scale lies."""
+    starts = np.flatnonzero(edges == -np.inf)
+    return np.asarray(starts[starts.searchsorted(bins, "right") - 1] + 1)

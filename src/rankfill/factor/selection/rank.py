@@ -10,6 +10,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.factor.backends.local import Backend
+from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.state import State
 from rankfill.factor.terms.field import Field
 from rankfill.kernels.cells import scale_cells
@@ -17,6 +18,7 @@ from rankfill.linalg.factors import singular_basis
 from rankfill.linalg.leading import leading_directions
 from rankfill.linalg.sparse import SparseMatrix
 
+_NARROW = 200
 FEW_LINES = 16
 """With no more rows or columns, random signs leave as large a spectrum as real factors do."""
 
@@ -43,11 +45,13 @@ def strengths(state: State, data: Backend) -> tuple[Array, Array, Array]:
         roots = np.sqrt(weights * data.pattern(axis).counts).astype(state.dtype)
         blocks.append(roots[:, None] * state.sides[axis].factors[:, 1:])
     to_left, values, to_right = singular_basis(*blocks)
-    return (
-        (values / data.cells.count) ** 2 / threshold_variance(data),
-        to_left * values,
-        to_right,
-    )
+    energies = (values / data.cells.count) ** 2 / threshold_variance(data)
+    for side, block, basis in zip(state.sides, blocks[::-1], (to_right, to_left), strict=True):
+        if len(block) <= _NARROW and not isinstance(side.prior, DynamicPrior):
+            # Only what lines have in common tells a factor from their noise.
+            energies *= np.sqrt(1 - np.power(block @ basis, 4).sum(axis=0).clip(max=1))
+    order = np.argsort(-energies)
+    return energies[order], (to_left * values)[:, order], to_right[:, order]
 
 
 def threshold_variance(data: Backend) -> float:

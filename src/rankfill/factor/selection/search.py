@@ -51,6 +51,8 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     by_factors, before = order.suits_factors(data, smooth), state.rank
     # In a narrow matrix the test for new factors has no power, while pruning can still judge them.
     blind = first and min(data.shape) <= rank.FEW_LINES
+    # Nor has it much on the residuals of a probit, which are mostly the draws' own noise.
+    blind |= data.information @ data.cells.column_counts < 0.7 * data.cells.count
     changed |= _review_rank(state, data, history, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
         growing = state.rank > before or falling > 0.1
@@ -113,7 +115,9 @@ def _review_rank(
         history.stalls += falling <= 0.1
         for side in state.sides:
             side.prior.update_variances(side.factors, rng, Threads(), shape_too=False)
-    room = min(min(data.shape) - 1 - state.rank, max(_FIRST_FACTORS, state.rank))
+    # A series of its own is told from a column's noise by its order alone.
+    most = min(data.shape) - 1 + (order.is_dynamic(state.rows) and not state.spec.row_offsets)
+    room = min(most - state.rank, max(_FIRST_FACTORS, state.rank))
     # While the noise falls, the residuals show the errors of strong factors rather than new ones.
     settling = falling > (0.05 if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
     if settling or room <= 0 or history.stalls >= 2:

@@ -25,7 +25,10 @@ def start(
     """Offsets of zero and no factors."""
     sides = []
     for lines, ordered, learned in zip(
-        data.shape, spec.ordered, [(True, True), (spec.shared_units, False)], strict=True
+        data.shape,
+        spec.ordered,
+        [(spec.row_offsets, True), (spec.shared_units, False)],
+        strict=True,
     ):
         gamma, weights = (spec.prior_shape, np.ones(2) / 99), np.ones(lines, _SINGLE)
         prior = NormalPrior(
@@ -34,6 +37,8 @@ def start(
         if ordered and lines > 2:
             prior = DynamicPrior.of(prior, heavy=spec.heavy_factors)
         sides.append(Side(np.zeros((lines, 1), _SINGLE), prior))
+    if not spec.row_offsets:
+        sides[0].prior.precision[0] = 1e8
     noise, known = Noise.even(data.shape, 1.0), ~np.isnan(data.known_noise)
     noise.cols[known] = data.known_noise[known] ** -2
     if not spec.shared_units:
