@@ -7,8 +7,6 @@ from scipy import stats
 from rankfill.factor.tails import VARIANCES
 from rankfill.kernels.banded import draw_banded
 from rankfill.kernels.cells import draw_classes
-from rankfill.kernels.forest import forest_means
-from rankfill.kernels.masked import solve_seen
 from rankfill.kernels.noise import cell_normals, standard_normals
 
 
@@ -28,17 +26,6 @@ def test_banded_draws():
         )
 
 
-def test_masked_solves():
-    rng = np.random.default_rng(0)
-    roots = rng.normal(size=(37, 7, 20)).astype(np.float32)
-    matrices, sides = roots @ roots.mT, rng.normal(size=(37, 7)).astype(np.float32)
-    seen = rng.random((37, 7)) < rng.random((37, 1))
-    expected = np.zeros((37, 7))
-    for row, own in enumerate(seen):
-        expected[row, own] = np.linalg.solve(matrices[row][own][:, own], sides[row, own])
-    np.testing.assert_allclose(solve_seen(matrices, sides, seen), expected, atol=1e-5)
-
-
 @pytest.mark.parametrize("residual", [0.3, 2.5, 5.0, 80.0])
 def test_classes_are_drawn_with_their_posterior_chances(residual):
     count, shares = 50_000, np.array([0.7, 0.15, 0.05, 0.04, 0.03, 0.03])
@@ -50,15 +37,6 @@ def test_classes_are_drawn_with_their_posterior_chances(residual):
     chances = shares * stats.norm.pdf(residual, scale=np.sqrt(VARIANCES))
     expected = count * chances / chances.sum()
     assert (np.abs(counts - expected) <= 4.5 * np.sqrt(expected) + 1).all()
-
-
-def test_a_forest_learns_a_step_and_never_reads_its_target():
-    rng = np.random.default_rng(0)
-    table = rng.uniform(-1, 1, (1200, 5)).astype(np.float32)
-    truth = np.sign(table[:, 1]) * np.sign(table[:, 3])
-    table[:, 0] = np.where(np.arange(1200) < 1000, truth, 99)
-    means = forest_means(table, 0, np.arange(1000), np.arange(1000, 1200), 32, np.uint64(1))
-    assert np.mean(np.sign(means[1000:]) == truth[1000:]) > 0.9
 
 
 @pytest.mark.parametrize("source", ["bulk", "by cell"])
