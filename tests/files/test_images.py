@@ -36,9 +36,7 @@ def test_observed_pixels_come_back_bit_for_bit(tmp_path, suffix, dtype, channels
     picture = read_picture(save(tmp_path / f"in{suffix}", pixels))
     assert np.argwhere(picture.holes).tolist() == [[2, 3]] * alpha
     colours = pixels[:, :, : channels - alpha]
-    np.testing.assert_allclose(
-        picture.channels(picture.planes())[~picture.holes], colours[~picture.holes]
-    )
+    np.testing.assert_allclose(picture.values()[~picture.holes], colours[~picture.holes])
 
     picture.write(out := tmp_path / f"out{suffix}", np.full(colours.shape, 1e9), everywhere=False)
     if alpha:
@@ -48,20 +46,13 @@ def test_observed_pixels_come_back_bit_for_bit(tmp_path, suffix, dtype, channels
     np.testing.assert_array_equal(back, pixels.squeeze())
 
 
-def test_noise_keeps_its_size_in_every_plane(tmp_path):
-    pixels = np.random.default_rng(0).normal(128, 20, (100, 100, 3)).round().astype(np.uint8)
-    picture = read_picture(save(tmp_path / "in.png", pixels))
-    np.testing.assert_allclose([plane.std() for plane in picture.planes()], 20, atol=4 * 20 / 141)
-    np.testing.assert_allclose(picture.spread([np.full((1, 1), 20.0)] * 3), 20)
-
-
-def test_a_palette_with_a_clear_entry_and_grey_stored_as_colour(tmp_path):
+def test_a_palette_with_a_clear_entry(tmp_path):
     image = Image.new("P", (3, 2), 1)
     image.putpalette([0, 0, 0, 90, 90, 90])
     image.putpixel((2, 1), 0)
     image.save(tmp_path / "in.png", transparency=0)
-    (plane,) = read_picture(tmp_path / "in.png").planes()
-    np.testing.assert_allclose(plane, [[90, 90, 90], [90, 90, np.nan]])
+    values = read_picture(tmp_path / "in.png").values()
+    np.testing.assert_allclose(values, np.dstack([[[90, 90, 90], [90, 90, np.nan]]] * 3))
 
 
 @pytest.mark.parametrize("style", ["white", "ones", "strokes"])

@@ -29,6 +29,8 @@ REGISTRY = {
     "SeriesContainer": "data.arrays:SeriesContainer",
     "Markers": "data.markers:Markers",
     "ClippedEstimate": "estimates.low_rank:ClippedEstimate",
+    "PictureContainer": "data.arrays:PictureContainer",
+    "PicturePosterior": "pictures.posterior:PicturePosterior",
     "Axis": "data.axis:Axis",
     "ArrayContainer": "data.layout:ArrayContainer",
     "PandasContainer": "data.frames:PandasContainer",

@@ -12,7 +12,7 @@ from rankfill.cli.arguments import build_model, check_exists, fit_arguments
 from rankfill.cli.describing import describe_reading
 from rankfill.cli.options import Modelling, Running, Source
 from rankfill.cli.terminal import Summary
-from rankfill.data.intake import take_in
+from rankfill.data.intake import take_in_picture
 from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
@@ -36,9 +36,8 @@ def evaluate_file(
         from rankfill.cli.pictures import picture_model
         from rankfill.files.images import read_picture
 
-        # A colour image is judged by its brightness.
         picture = read_picture(path, source.mask, source.missing)
-        observations, layout = take_in(picture.planes()[0])
+        observations, layout = take_in_picture(picture.values())
         model = picture_model(modelling)
     else:
         from rankfill.files.reading import read_document

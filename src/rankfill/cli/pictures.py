@@ -17,8 +17,8 @@ from rankfill.cli.describing import describe_fit, fit_record, was_interrupted
 from rankfill.cli.options import Modelling, Outputs, Running, Source
 from rankfill.cli.targets import check_outputs, numbered, written
 from rankfill.cli.terminal import FAILED, INTERRUPTED, Summary
+from rankfill.data.intake import take_in_picture
 from rankfill.errors import InputError
-from rankfill.estimates.base import Target
 from rankfill.files.images import Picture, images_in, is_lossy, read_picture
 from rankfill.models.base import Model
 from rankfill.phrases import counted, listed
@@ -38,7 +38,7 @@ def picture_model(modelling: Modelling) -> Model:
         raise InputError(
             "--bounds and --below do not apply to images, whose type sets their range."
         )
-    return build_model(modelling, units="shared", ordered="both")
+    return build_model(modelling, units="shared")
 
 
 def fill_pictures(
@@ -55,28 +55,21 @@ def fill_pictures(
     mask = _mask_for(path, source.mask)
     check_outputs([(path, _with_ends(outputs))], [_upper_end(outputs)], [mask])
     picture = _checked(read_picture(path, mask, source.missing), outputs, needs_holes=not denoise)
-    fits = []
-    for number, plane in enumerate(picture.planes()):
-        if number and running.checkpoint is not None:
-            arguments["checkpoint"] = numbered(running.checkpoint, number)
-        fits.append(rankfill.fit(plane, model, **arguments))
-        last = number == len(picture.rotation) - 1 and not outputs.overwrite
-        if was_interrupted(fits[-1], in_warmup=last):
-            raise KeyboardInterrupt
-    count = _write(picture, fits, outputs, denoise)
+    fit = rankfill.fit(take_in_picture(picture.values()), model, **arguments)
+    if was_interrupted(fit, in_warmup=not outputs.overwrite):
+        raise KeyboardInterrupt
+    count = _write(picture, fit, outputs, denoise)
 
-    height, width, channels = picture.pixels.shape
-    kind = f"{width} by {height}, {'colour' if channels > 1 else 'grey'}, {picture.pixels.dtype}"
+    height, width, bands = picture.pixels.shape
+    colours = {1: "grey", 3: "colour"}.get(bands, f"{bands} bands")
+    kind = f"{width} by {height}, {colours}, {picture.pixels.dtype}"
     summary = Summary(f"{_did(denoise, count)} of {path} ({kind})")
-    if len(fits) > 1:
-        summary.lines.append(("planes", "brightness, described below, and two colour differences"))
-    describe_fit(summary, fits[0])
-    summary.warnings += [warning for fit in fits[1:] for warning in fit.warnings]
+    describe_fit(summary, fit)
     summary.warnings += _lossy_warning([outputs], denoise)
     paths = [*written(_with_ends(outputs)), *filter(None, [_upper_end(outputs)])]
     summary.lines.append(("wrote", ", ".join(map(str, paths))))
     summary.record |= {"input": path, "filled": count, "outputs": paths}
-    return summary, INTERRUPTED if was_interrupted(fits[-1]) else 0
+    return summary, INTERRUPTED if was_interrupted(fit) else 0
 
 
 class _Folder:
@@ -107,14 +100,10 @@ class _Folder:
         if checkpoint is not None:
             checkpoint.mkdir(exist_ok=True)
         for number, batch in enumerate(self._batches(arguments["device"] != "cpu")):
-            planes = [picture.planes() for picture, _ in batch]
             own = {"checkpoint": checkpoint and checkpoint / str(number)}
-            stack = [plane for group in planes for plane in group]
-            results = iter(rankfill.fit_many(stack, model, **arguments | own))
-            finished = [
-                self._finish(job, [next(results) for _ in group])
-                for job, group in zip(batch, planes, strict=True)
-            ]
+            stack = [take_in_picture(picture.values()) for picture, _ in batch]
+            results = rankfill.fit_many(stack, model, **arguments | own)
+            finished = [self._finish(*pair) for pair in zip(batch, results, strict=True)]
             if not all(finished):
                 status = INTERRUPTED
                 break
@@ -136,20 +125,20 @@ class _Folder:
         if batch:
             yield batch
 
-    def _finish(self, job: Job, results: list[Fit | Failure]) -> bool:
+    def _finish(self, job: Job, fit: Fit | Failure) -> bool:
         """Write one image's outputs, or note why not. False if Ctrl-C left it undone."""
         picture, plan = job
-        fits = [result for result in results if isinstance(result, Fit)]
-        errors = [result.error for result in results if isinstance(result, Failure)]
-        if any(isinstance(e, KeyboardInterrupt) for e in errors) or any(map(was_interrupted, fits)):
-            return False
         name = picture.path.name
-        if errors:
-            self.failed[name] = str(errors[0])
+        if isinstance(fit, Failure):
+            if isinstance(fit.error, KeyboardInterrupt):
+                return False
+            self.failed[name] = str(fit.error)
             return True
-        count = _write(picture, fits, plan, self.denoise)
-        self.done.append({"name": name, "filled": count, **fit_record(fits[0])})
-        self.warnings += [f"{name}: {warning}" for fit in fits for warning in fit.warnings]
+        if was_interrupted(fit):
+            return False
+        count = _write(picture, fit, plan, self.denoise)
+        self.done.append({"name": name, "filled": count, **fit_record(fit)})
+        self.warnings += [f"{name}: {warning}" for warning in fit.warnings]
         return True
 
     def _summary(self) -> Summary:
@@ -204,33 +193,26 @@ def _mask_for(image: Path, mask: Path | None) -> Path | None:
 def _checked(picture: Picture, outputs: Outputs, needs_holes: bool) -> Picture:
     for path in filter(None, (outputs.output, outputs.intervals)):
         picture.check_output(path)
-    if outputs.save is not None and len(picture.rotation) > 1:
-        raise InputError(f"--save keeps one fit, and {picture.path.name}, in colour, needs three.")
     if needs_holes and not picture.holes.any():
         raise InputError(f"{picture.path.name} has no holes. {_NO_HOLES_MEND}")
     return picture
 
 
-def _write(picture: Picture, fits: list[Fit], outputs: Outputs, denoise: bool) -> int:
+def _write(picture: Picture, fit: Fit, outputs: Outputs, denoise: bool) -> int:
     """Write every output of one image, and return the number of pixels that were set."""
     if outputs.save is not None:
-        fits[0].save(outputs.save)
-    means = [fit.denoised() if denoise else fit.completed() for fit in fits]
-    centre = picture.channels(means)
+        fit.save(outputs.save)
     if outputs.intervals is not None:
-        of: Target = "signal" if denoise else "value"
-        ends = zip(*(fit.interval(level=outputs.level, of=of) for fit in fits), strict=True)
-        for tag, sign, planes in zip(("lower", "upper"), (-1, 1), ends, strict=True):
-            reach = picture.spread([end - mean for end, mean in zip(planes, means, strict=True)])
-            picture.write(numbered(outputs.intervals, tag), centre + sign * reach, denoise)
+        ends = fit.interval(level=outputs.level, of="signal" if denoise else "value")
+        for tag, end in zip(("lower", "upper"), ends, strict=True):
+            picture.write(numbered(outputs.intervals, tag), end, denoise)
     if outputs.output is not None:
         if outputs.imputations is not None:
-            draws = zip(*(fit.imputations(outputs.imputations) for fit in fits), strict=True)
-            for number, planes in enumerate(draws, 1):
-                picture.write(numbered(outputs.output, number), picture.channels(planes), False)
-        picture.write(outputs.output, centre, denoise)
+            for number, copy in enumerate(fit.imputations(outputs.imputations), 1):
+                picture.write(numbered(outputs.output, number), copy, False)
+        picture.write(outputs.output, fit.denoised() if denoise else fit.completed(), denoise)
     if outputs.report is not None:
-        fits[0].report(outputs.report)
+        fit.report(outputs.report)
     return int(np.count_nonzero(picture.holes | denoise))
 
 

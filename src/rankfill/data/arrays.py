@@ -90,7 +90,7 @@ def check_dimensions(data: object, shape: tuple[int, ...]) -> None:
     mend = (
         "For one column, use data.reshape(-1, 1)."
         if len(shape) == 1
-        else "For a stack of matrices, use rf.fit_many."
+        else "For a stack of matrices, use rf.fit_many. A picture has its few bands last."
     )
     raise InputError(f"The data must have 2 dimensions, and its shape is {shape}. {mend}")
 
@@ -107,3 +107,15 @@ class SeriesContainer:
         if hasattr(table, "iloc"):
             return table.iloc[:, 0].rename(self.name)
         return table[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class PictureContainer:
+    """A (height, width, bands) array, which was taken in with each pixel's bands side by side."""
+
+    matrix: Container
+    bands: int
+
+    def wrap(self, matrix: Array, *, completed: bool, ranked: bool = False) -> Any:
+        wrapped = self.matrix.wrap(matrix, completed=completed, ranked=ranked)
+        return wrapped.reshape(len(wrapped), -1, self.bands)

@@ -10,7 +10,13 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data import memory
 from rankfill.data.absent import check_absent, with_zeros
-from rankfill.data.arrays import ArrayTable, SeriesContainer, as_array, check_dimensions
+from rankfill.data.arrays import (
+    ArrayTable,
+    PictureContainer,
+    SeriesContainer,
+    as_array,
+    check_dimensions,
+)
 from rankfill.data.axis import Axis
 from rankfill.data.cells import Cells, checked_shape, expanded, in_row_order, unpack
 from rankfill.data.column_types import Declared
@@ -20,6 +26,7 @@ from rankfill.data.layout import Layout, Role
 from rankfill.data.markers import Markers, refuse_suspects
 from rankfill.data.numbers import as_numbers
 from rankfill.data.observations import Observations
+from rankfill.data.pictures import has_bands
 from rankfill.data.roles import Given, check_values
 from rankfill.data.tables import Encoded, Reader, given_by_position
 from rankfill.data.times import as_times
@@ -65,6 +72,12 @@ def take_in(
         return data
     markers = Markers.of(missing)
     check_absent(absent, is_sparse(data))
+    if not is_sparse(data) and has_bands(getattr(data, "shape", ())):
+        cells, layout = take_in_picture(data, markers)
+        _check_not_empty(cells)
+        if markers.everywhere != ():
+            refuse_suspects(cells, ())
+        return TakenIn(cells, layout)
     if is_sparse(data):
         cells, layout = _from_triplets(data, types or {}, markers, absent)
     else:
@@ -80,6 +93,16 @@ def take_in(
         trusted = [own for own, at in enumerate(places.tolist()) if layout.markers.at(at) == ()]
         refuse_suspects(cells, [*trusted, *cells.categorical])
     return TakenIn(cells, layout)
+
+
+def take_in_picture(pixels: Any, missing: Any = ()) -> TakenIn:
+    """A (height, width, bands) array as a matrix with each pixel's bands side by side."""
+    array = np.asanyarray(pixels)
+    matrix = array.reshape(len(array), -1)
+    reader = read(matrix, Markers.of(missing))
+    cells, layout = observed(matrix, reader.encoded(reader.roles(None)))
+    container = PictureContainer(layout.container, array.shape[2])
+    return TakenIn(replace(cells, bands=array.shape[2]), replace(layout, container=container))
 
 
 def column_roles(data: Any, types: Mapping[Any, Given], *, missing: Any = ()) -> dict[int, Role]:

@@ -42,6 +42,8 @@ class Observations:
     """What the input's absent entries were: "hole" or "zero"."""
     holes: tuple[Array, Array] | None = field(default=None, repr=False)
     """Rows and columns. If set, these are the only holes, and other unlisted cells are zero."""
+    bands: int = 0
+    """Of data that was given as a picture: column x·bands + b is band b of the pixels at x."""
 
     @classmethod
     def from_dense(cls, matrix: Array) -> Observations:

@@ -19,9 +19,6 @@ from rankfill.errors import InputError
 from rankfill.files import limits, numbers
 from rankfill.files.formats import family
 
-OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
-"""Red, green and blue to brightness and two colour differences. The rotation is orthonormal."""
-
 _JPEG, _TIFF = (".jpg", ".jpeg"), (".tif", ".tiff")
 _ORIENTATION, _NO_DATA, _JPEG_YCBCR = 274, 42113, (7, 6)
 _FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
@@ -73,24 +70,6 @@ class Picture:
     def values(self) -> Array:
         """(height, width, bands) float64 with NaN in the holes."""
         return np.where(self.missing, np.nan, self.pixels.astype(np.float64))
-
-    @cached_property
-    def rotation(self) -> Array:
-        """(planes, bands). Grey that is stored as colour has one plane."""
-        if self.pixels.shape[2] != 3:
-            return np.eye(self.pixels.shape[2])
-        seen = self.pixels[~self.holes]
-        return OPPONENTS if (seen != seen[:, :1]).any() else np.full((1, 3), 1 / 3)
-
-    def planes(self) -> list[Array]:
-        return list(np.moveaxis(self.values() @ self.rotation.T, 2, 0))
-
-    def channels(self, planes: Sequence[Array]) -> Array:
-        return np.asarray(np.stack(planes, axis=2) @ np.linalg.pinv(self.rotation).T)
-
-    def spread(self, planes: Sequence[Array]) -> Array:
-        squares = np.stack(planes, axis=2) ** 2 @ np.linalg.pinv(self.rotation).T ** 2
-        return np.asarray(np.sqrt(squares))
 
     def write(self, path: Path, channels: Array, everywhere: bool) -> None:
         """With (height, width, bands) `channels` in the holes, now opaque, or `everywhere`."""

@@ -126,6 +126,34 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def broadcast(_: Any, array: Any, position: Any) -> Any:
+    """A vector with the element at `position` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = builder.load(_address(context, builder, array, *args))
+        return _splat(builder, element, context.get_value_type(signature.return_type))
+
+    return _Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def less(_: Any, vector: Any, other: Any) -> Any:
+    """An integer whose bit i is set where lane i of `vector` is less than that of `other`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(vector.lanes))
+        return builder.zext(bits, context.get_value_type(types.intp))
+
+    return types.intp(vector, vector), generate
+
+
+@intrinsic
+def popcount(_: Any, bits: Any) -> Any:
+    """The number of set bits."""
+    return types.intp(types.intp), lambda context, builder, signature, args: builder.ctpop(*args)
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.errors import InputError
+from rankfill.estimates.base import Posterior
 from rankfill.phrases import counted, listed
 from rankfill.report.window import label
 from rankfill.results.fitted import Fitted
@@ -100,8 +101,10 @@ def verdicts(fit: Fitted, evaluation: Evaluation | None) -> list[Verdict]:
             found.append(
                 _honesty(evaluation.coverage, evaluation.level, evaluation.effective_count)
             )
-    if fit.diagnostics is None:
+    if not isinstance(fit.inference.estimate, Posterior):
         found.append(Verdict("Are there error bars?", "No", "This model gives one best guess."))
+    elif fit.diagnostics is None:
+        found.append(Verdict("Are there error bars?", "Yes", "They needed no simulation."))
     elif fit.diagnostics.converged:
         detail = "The simulation ran long enough to give steady answers."
         found.append(Verdict("Did the calculation settle?", "Yes", detail, "good"))

@@ -49,12 +49,23 @@ def random_runs(
     return _sparing_last_cells(cells, _some(len(runs), fraction, rng)[of_cell])
 
 
+def whole_pixels(cells: Observations, hidden: Array) -> Array:
+    """(cells,) the mask in which all bands of a picture's pixel go with its first observed one."""
+    if cells.bands < 2:
+        return hidden
+    first = np.r_[True, (np.diff(cells.rows) != 0) | (np.diff(cells.cols // cells.bands) != 0)]
+    return np.asarray(hidden[first][np.cumsum(first) - 1])
+
+
 def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
     """(cells,) the observed cells marked by a dense or sparse mask, or by a flag a triplet."""
     sparse = hasattr(mask, "tocoo")
     flags = mask.tocoo() if sparse else np.asarray(mask)
     if not np.isin(flags.data if sparse else flags, (0, 1)).all():
         raise InputError('holdout must be "cells", "runs" or a mask of True for cells to hide.')
+    if cells.bands and not sparse and flags.shape[1:2] == (cells.shape[1] // cells.bands,):
+        flags = np.atleast_3d(flags)
+        flags = flags.repeat(cells.bands // flags.shape[2], axis=2).reshape(len(flags), -1)
     if flags.ndim == 1 == cells.shape[1] and not isinstance(data, Cells):
         flags = flags[:, None]
     if isinstance(data, Cells) and flags.shape == np.shape(data.values):

@@ -218,11 +218,12 @@ def evaluate_task(
     elif not isinstance(holdout, str):
         hidden = holdout
     elif holdout == "cells":
-        hidden = holdouts.random_cells(cells, fraction, rng)
+        hidden = holdouts.whole_pixels(cells, holdouts.random_cells(cells, fraction, rng))
     elif holdout == "runs":
         means, scales = _means_and_scales(cells, standardised)
         centred = replace(cells, values=(cells.values - means[cells.cols]) / scales[cells.cols])
         hidden = holdouts.random_runs(centred, fraction, run_length, rng)
+        hidden = holdouts.whole_pixels(cells, hidden)
     else:
         raise InputError(f'holdout must be "cells", "runs" or a mask, not {holdout!r}.')
     if hidden.all() or not hidden.any():

@@ -27,6 +27,7 @@ from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.adaptive.sorting import is_sorted
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
+from rankfill.models.pictures import infer_picture, picture_evidence
 from rankfill.threads import Threads
 
 _UNITS = ("auto", "shared", "columns")
@@ -96,6 +97,10 @@ class Adaptive:
 
     def infer(self, task: Task) -> Inference:
         cells, settings = task.observations, task.settings
+        plain = self.rank is None and not self.types and self.units != "columns"
+        plain &= self.ordered in ("auto", "both") and not isinstance(self.bounds, Mapping)
+        if plain and (reason := picture_evidence(task)):
+            return infer_picture(task, reason, given_bounds(self.bounds, cells)[:, -1])
         check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)
         known = None if task.noise is None else np.broadcast_to(task.noise, cells.shape[1])
         evidence, rng = (
