@@ -1,0 +1,109 @@
+"""A block of series with all that stays fixed while its holes are drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.dynamics import seasonal
+from rankfill.dynamics.timeline import Timeline
+from rankfill.dynamics.uneven import Filters, fit_filters
+
+EVEN_LAGS = 3
+_UNEVEN_LAGS = 6
+"""Where no step follows evenly there is no slow level, so the filters reach further."""
+_FEWEST_EVEN_STEPS = 16
+_MOST_REGRESSION_STEPS = 20_000
+EVEN, UNEVEN, FIRST = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Series that are modelled jointly."""
+
+    values: Array
+    """(steps, series) standardised, with NaN in the holes."""
+    timeline: Timeline
+    periods: tuple[float, ...]
+    inputs: Array
+    """(steps, inputs) complete columns that inform the series and are not filled."""
+
+    @cached_property
+    def holes(self) -> Array:
+        return np.asarray(np.isnan(self.values))
+
+    @cached_property
+    def hole_cells(self) -> tuple[Array, Array]:
+        """(holes,) their steps and their series, in the order of the linear system."""
+        steps, series = np.nonzero(self.holes)
+        return steps.astype(np.int32), series.astype(np.int32)
+
+    @cached_property
+    def observed_share(self) -> Array:
+        """(steps,)."""
+        return np.asarray(1 - self.holes.mean(axis=1))
+
+    @cached_property
+    def kinds(self) -> Array:
+        """(steps,) `EVEN` where the vector autoregression applies, else `UNEVEN` or `FIRST`."""
+        even = self.timeline.follows_evenly(EVEN_LAGS)
+        if even.mean() < 0.5 or (even & (self.observed_share > 0)).sum() < _FEWEST_EVEN_STEPS:
+            even[:] = False
+        return np.where(even, EVEN, np.where(np.isinf(self.timeline.elapsed), FIRST, UNEVEN))
+
+    @cached_property
+    def lags(self) -> int:
+        return EVEN_LAGS if (self.kinds == EVEN).any() else _UNEVEN_LAGS
+
+    @cached_property
+    def uneven_steps(self) -> Array:
+        return np.flatnonzero(self.kinds != EVEN)
+
+    @cached_property
+    def regression_steps(self) -> Array:
+        """Even steps with something observed: all, or enough of them spread over every phase."""
+        steps = np.flatnonzero((self.kinds == EVEN) & (self.observed_share > 0))
+        if len(steps) <= _MOST_REGRESSION_STEPS:
+            return steps
+        return np.sort(np.random.default_rng(0).choice(steps, _MOST_REGRESSION_STEPS, False))
+
+    @cached_property
+    def envelope(self) -> tuple[Array, Array, Array]:
+        """Each step's first hole; each hole's first neighbour; and where its row is stored."""
+        steps = self.hole_cells[0]
+        starts = np.searchsorted(steps, np.arange(len(self.values) + 1))
+        first = starts[np.maximum(steps - self.lags, 0)]
+        return starts, first, np.append(0, np.cumsum(np.arange(len(steps)) - first + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A block's regressors, worked out from one fill of its holes."""
+
+    block: Block
+    seasonal: Array
+    """(steps, series) m, which the autoregression's series leave out."""
+    features: Array
+    """(features, steps, series) each series' own regressors."""
+    filters: Filters
+    has_level: Array
+    """(series,) whether a slow level is among the features."""
+
+    @classmethod
+    def of(cls, block: Block, filled: Array, *, level: bool, filters: Filters | None) -> Design:
+        timeline, weights = block.timeline, seasonal.step_weights(block.holes)
+        features, mean = seasonal.profiles(filled, weights, timeline, block.periods)
+        residuals = filled - mean
+        has_level = np.zeros(filled.shape[1], bool)
+        for part in seasonal.with_departures(residuals):
+            slow = seasonal.has_long_memory(part, timeline, EVEN_LAGS) & level
+            features.append(np.zeros(filled.shape, np.float32))
+            if slow.any():
+                features[-1][:] = seasonal.slow_level(part, weights, timeline) * slow
+            has_level |= slow
+        if filters is None:
+            filters = fit_filters(block.values - mean, timeline, block.uneven_steps, block.lags)
+        return cls(block, mean, np.stack(features), filters, has_level)

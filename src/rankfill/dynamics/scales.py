@@ -1,0 +1,70 @@
+"""The scale on which each series is modelled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill.arrays import Array
+
+_MIN_SKEWNESS = 1.0
+_MIN_SLOPE = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """z = (y − centre) / spread, with √y for y where `root` is set. Arrays are (series,)."""
+
+    root: Array
+    centre: Array
+    spread: Array
+    """0 for a constant series."""
+
+    @classmethod
+    def of(cls, values: Array, signed: Array) -> Scales:
+        """From (steps, series) values with NaN in the holes. `signed` series never take roots."""
+        root = np.array([_wants_root(series) for series in values.T]) & ~signed
+        # Most series of one kind go together, which keeps them linear in each other.
+        if root.mean() >= 0.5:
+            root = (np.nanmin(values, axis=0) >= 0) & ~signed
+        centre, spread = np.zeros((2, len(root)))
+        for j, series in enumerate(values.T):
+            seen = series[~np.isnan(series)]
+            seen = np.sqrt(seen) if root[j] else seen
+            if np.ptp(seen) == 0:
+                centre[j] = seen[0]
+                continue
+            # Trimmed, so that a wild cell does not shrink all the others to nothing.
+            inner = seen.clip(*np.quantile(seen[:: 1 + len(seen) // 50_000], [0.01, 0.99]))
+            centre[j], spread[j] = inner.mean(), inner.std() if np.ptp(inner) else seen.std()
+        return cls(root, centre, spread)
+
+    def forward(self, values: Array, rng: np.random.Generator) -> Array:
+        """(steps, series) z, in place. A constant series becomes noise, which informs no other."""
+        np.sqrt(values, out=values, where=self.root)
+        values -= self.centre
+        values /= np.where(self.spread > 0, self.spread, 1)
+        values[:, self.spread == 0] += rng.standard_normal((len(values), (self.spread == 0).sum()))
+        return values
+
+    def back(self, z: Array, series: Array) -> Array:
+        """(..., cells) values."""
+        out = self.centre[series] + self.spread[series] * z
+        return np.where(self.root[series], np.maximum(out, 0) ** 2, out) if self.root.any() else out
+
+
+def _wants_root(series: Array) -> bool:
+    """Whether a positive series is skewed, and moves more the higher it is (a spread-level plot)."""
+    pairs = np.stack([series[1:], series[:-1]])[:, :: 1 + len(series) // 20_000]
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if pairs.shape[1] < 40 or np.nanmin(series) < 0:
+        return False
+    levels, moves = pairs.mean(axis=0), np.abs(pairs[0] - pairs[1])
+    deviations = levels.clip(max=np.quantile(levels, 0.99))
+    deviations -= deviations.mean()
+    if np.mean(deviations**3) <= _MIN_SKEWNESS * np.mean(deviations**2) ** 1.5:
+        return False
+    low, _, high = np.array_split(np.argsort(levels), 3)
+    rise = levels[high].mean() / (levels[low].mean() + 1e-300)
+    return bool(moves[high].mean() > moves[low].mean() * min(rise, 1e6) ** _MIN_SLOPE)

@@ -1,0 +1,147 @@
+"""The course of a fit: learn with some cells held out, score those, restore them, and sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.data.column_types import ColumnTypes
+from rankfill.data.observations import Observations
+from rankfill.dynamics import sampler, shocks, validation
+from rankfill.dynamics.design import EVEN, UNEVEN, Block
+from rankfill.dynamics.grid import Grid
+from rankfill.dynamics.learning import Fitted, learn
+from rankfill.dynamics.posterior import SeriesPosterior
+from rankfill.dynamics.scales import Scales
+from rankfill.dynamics.signal import Residuals
+from rankfill.dynamics.validation import ErrorLaw
+from rankfill.mcmc.driver import run_chains
+from rankfill.mcmc.sampler import Run, Settings
+
+_WIDEST_BLOCK = 128
+"""The cost of a step grows with the square of a block's series, and in a blackout with the cube."""
+_SPREAD_DRAWS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A matrix laid out in time."""
+
+    grid: Grid
+    scales: Scales
+    whole: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The blocks, learned without the hidden cells, and what they say of those."""
+
+    members: list[Array]
+    """The series of each block."""
+    blocks: list[Fitted]
+    hidden: Array
+    """(steps, series) bool."""
+    medians: Array
+    """(steps, series) of the hidden cells, as z. Other entries mean nothing."""
+    error: ErrorLaw
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    posterior: SeriesPosterior
+    run: Run[sampler.State]
+    noise: Array
+    """(series,) standard deviations in the data's units, at each series' usual level."""
+    shared_shocks: int
+
+
+def try_out(series: Series, rng: np.random.Generator) -> Trial:
+    """Learn the blocks with some cells hidden, and find the law of the errors there."""
+    whole = series.whole
+    hidden = validation.hide(whole.holes, rng)
+    members = _split(whole.values, np.arange(whole.values.shape[1]))
+    blocks, scores, medians = [], [], np.zeros(hidden.shape, np.float32)
+    for own in members:
+        block = replace(whole, values=np.where(hidden[:, own], np.nan, whole.values[:, own]))
+        blocks.append(fitted := learn(block, rng))
+        held = hidden[:, own][block.holes]
+        steps, places = (each[held] for each in block.hole_cells)
+        squares = sum(fitted.deviation(rng)[held] ** 2 for _ in range(_SPREAD_DRAWS))
+        spreads = np.sqrt(squares / _SPREAD_DRAWS) * Residuals.of(fitted).phase_spreads()[held]
+        medians[steps, own[places]] = fitted.law.mean[held]
+        errors = whole.values[steps, own[places]] - fitted.law.mean[held]
+        scores.append((errors / spreads)[series.scales.spread[own[places]] > 0])
+    runs = int((hidden[1:] & ~hidden[:-1]).any(axis=1).sum())
+    return Trial(members, blocks, hidden, medians, ErrorLaw.of(np.concatenate(scores), runs))
+
+
+def _split(values: Array, members: Array) -> list[Array]:
+    """Blocks of series that move alike, by halving along a principal component of the changes."""
+    if len(members) <= _WIDEST_BLOCK:
+        return [np.sort(members)]
+    changes = np.nan_to_num(np.diff(values[:2000, members], axis=0))
+    changes /= np.linalg.norm(changes, axis=0) + 1e-12
+    changes -= changes.mean(axis=1, keepdims=True)
+    loadings = np.ones(len(changes)) @ changes + changes[0]
+    for _ in range(10):
+        loadings = changes.T @ (changes @ loadings)
+        loadings /= np.linalg.norm(loadings) + 1e-300
+    halves = np.array_split(members[np.argsort(loadings, kind="stable")], 2)
+    return [block for half in halves for block in _split(values, half)]
+
+
+def sample(
+    series: Series,
+    trial: Trial,
+    cells: Observations,
+    types: ColumnTypes,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Result:
+    """The posterior given all the cells. The trial's blocks are used up."""
+    whole, error, blocks = series.whole, trial.error, []
+    centres, signal_spreads = np.empty((2, *whole.values.shape), np.float32)
+    slots = np.full(whole.values.shape, -1, np.int32)
+    noise, phase_spreads, hole_noise, shared = np.empty(centres.shape[1]), [], [], 0
+    for own in trial.members:
+        block = whole if len(trial.members) == 1 else replace(whole, values=whole.values[:, own])
+        blocks.append(fitted := learn(block, rng, trial.blocks.pop(0)))
+        residuals = Residuals.of(fitted)
+        steps, places = block.hole_cells
+        slots[steps, own[places]] = sum(map(len, hole_noise)) + np.arange(len(steps))
+        phase_spreads.append(residuals.phase_spreads())
+        centres[:, own], signal_spreads[:, own], noises = residuals.signal()
+        noise[own] = np.sqrt(np.mean(noises**2, axis=0))
+        hole_noise.append(noises[block.holes])
+        covariance = fitted.parameters.covariances[EVEN if residuals.whitening.has_even else UNEVEN]
+        scales = np.sqrt(np.diag(covariance))
+        shared += shocks.shared_count(covariance / np.outer(scales, scales), len(centres))
+        del residuals, noises
+
+    run = run_chains(sampler.SeriesSampler(tuple(blocks)), settings)
+    means, spreads = sampler.moments(run.states)
+    normals = run.draws["holes"]
+    normals -= means.astype(np.float32)
+    normals /= spreads.astype(np.float32)
+    signal_shares = np.sqrt((1 - (np.concatenate(hole_noise) / spreads) ** 2).clip(0.1))
+    spreads *= np.concatenate(phase_spreads)
+    at = slots[whole.holes]
+    centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
+
+    limits, firm = _limits(cells, types)
+    laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, error)
+    posterior = SeriesPosterior(series.grid, series.scales, types, limits, firm, *laws, settings.seed)
+    slopes = series.scales.spread * np.where(series.scales.root, 2 * series.scales.centre, 1)
+    return Result(posterior, run, noise * slopes, shared)
+
+
+def _limits(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
+    """(2, columns) the bounds, and whether each is certain or has been reached."""
+    bounds = [(t.levels[0], t.levels[-1]) if t.levels else t.bounds for t in types.distinct]
+    limits = np.array(bounds)[types.index].T
+    firm = np.array([each.certain for each in types.distinct])[types.index].T
+    for side in (0, 1):
+        firm[side, cells.cols[cells.values == limits[side, cells.cols]]] = True
+    return limits, firm

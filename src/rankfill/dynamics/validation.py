@@ -1,0 +1,79 @@
+"""Held-out cells in the shape of the real holes, and the law of the errors there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from rankfill.arrays import Array
+from rankfill.dynamics.grid import FEWEST_VALUES
+
+_SHARE = 0.05
+_FEWEST_CELLS = 300
+_MOST_SHARE = 0.15
+_SHIFTS = 12
+_TAILS = np.linspace(1e-3, 1.0, 100)
+_QUANTILES = np.array([0.5, 0.9])
+_PRIOR_RUNS = 15
+
+
+def hide(holes: Array, rng: np.random.Generator) -> Array:
+    """(steps, series) observed cells to hold out: the holes, moved in time.
+
+    A gap at a series' end is crossed by extrapolation, so it goes to the end of another series.
+    """
+    seen = ~holes
+    count = int(seen.sum())
+    wanted = max(_SHARE * count, min(_FEWEST_CELLS, _MOST_SHARE * count))
+    ends = np.logical_and.accumulate(holes) | np.logical_and.accumulate(holes[::-1])[::-1]
+    hidden = np.zeros(holes.shape, bool)
+    for _ in range(_SHIFTS):
+        if (room := wanted - hidden.sum()) < 0.1 * wanted:
+            break
+        moved = np.roll(holes & ~ends, rng.integers(len(holes)), axis=0)
+        moved |= np.roll(ends, rng.integers(holes.shape[1]), axis=1)
+        moved &= seen & ~hidden
+        hidden |= moved & _stretches(moved, room / max(moved.sum(), 1), rng)[:, None]
+    hidden |= seen & (rng.random(holes.shape, np.float32) < (0.5 * wanted - hidden.sum()) / count)
+    left = (seen & ~hidden).sum(axis=0)
+    hidden[:, left < np.maximum(FEWEST_VALUES, seen.sum(axis=0) / 2)] = False
+    return hidden
+
+
+def _stretches(cells: Array, share: float, rng: np.random.Generator) -> Array:
+    """(steps,) about `share` of the steps, in stretches that cut few of the runs of `cells`."""
+    runs = max(1, int((cells[1:] & ~cells[:-1]).sum()))
+    length = int(np.clip(8 * cells.sum() // runs, 1, max(1, len(cells) // 8)))
+    turn = (np.arange(len(cells)) // length * 0.6180339887498949 + rng.random()) % 1
+    return np.asarray(turn < share)
+
+
+@dataclass(frozen=True)
+class ErrorLaw:
+    """A hole's error, in its own standard deviations, is width·sinh(tail·Z) / tail.
+
+    That is Johnson's S_U law: Z is standard normal, and all moments are finite.
+    """
+
+    width: float = 1.0
+    tail: float = 1e-3
+
+    @classmethod
+    def of(cls, scores: Array, runs: int) -> ErrorLaw:
+        """Matched to two quantiles of held-out |errors|, as far as their `runs` gaps can say."""
+        if not len(scores):
+            return cls()
+        normal, trust = ndtri((1 + _QUANTILES) / 2), runs / (runs + _PRIOR_RUNS)
+        found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3) ** trust * normal ** (1 - trust)
+        shapes = np.sinh(np.outer(normal, _TAILS)) / _TAILS
+        best = int(np.abs(shapes[1] / shapes[0] - found[1] / found[0]).argmin())
+        return cls(float(found[1] / shapes[1, best]), float(_TAILS[best]))
+
+    def __call__(self, normals: Array) -> Array:
+        return np.asarray(self.width * np.sinh(self.tail * normals) / self.tail)
+
+    @property
+    def std(self) -> float:
+        return float(self.width * np.sqrt(np.expm1(2 * self.tail**2) / 2) / self.tail)
