@@ -111,7 +111,7 @@ def find_ordering(cells: Observations, axis: int, crossing: Array) -> Ordering:
     options = [_grouped(whole, each) for each in sorted(groupings, key=lambda each: each.count)]
     if len(whole.repeats):
         return min([whole, *options], key=_clashes)
-    if whole.stamped and _usual_step(np.diff(whole.times))[1] > 0.9:
+    if whole.stamped and usual_step(np.diff(whole.times))[1] > 0.9:
         return whole
     return next((each for each in options if _is_smoother(each, whole, cells, crossing)), whole)
 
@@ -145,7 +145,7 @@ def _is_smoother(split: Ordering, whole: Ordering, cells: Observations, crossing
     return bool(np.ma.log(sizes[0] / sizes[1]).mean() > np.log(1.3))
 
 
-def _usual_step(intervals: Array) -> tuple[float, float]:
+def usual_step(intervals: Array) -> tuple[float, float]:
     """The length of a step, and the share of the intervals that are a whole number of them."""
     intervals = intervals[intervals > 0]
     if not len(intervals):
@@ -191,7 +191,7 @@ def _timeline(times: Array, groups: Array) -> tuple[Timeline, Array, float]:
     """The timeline, the step that each of the sorted `times` has on it, and the step's length."""
     starts = np.diff(groups, prepend=-1) > 0
     intervals = np.where(starts, 0, np.diff(times, prepend=0))
-    step, share = _usual_step(intervals)
+    step, share = usual_step(intervals)
     counts, origins = intervals / step, (times[starts] - times.min()) / step
     added = np.zeros(len(times), np.int64)
     if share >= 0.5:

@@ -51,6 +51,9 @@ class SeriesPosterior:
     def draw_shape(self) -> tuple[int, int]:
         return self.normals.shape[0], self.normals.shape[1]
 
+    def covers(self, rows: Array, cols: Array) -> Array:
+        return self.grid.covers(rows, cols)
+
     def mean(self, rows: Array, cols: Array) -> Array:
         return _Cells(self, rows, cols, "value").mean()
 

@@ -22,12 +22,12 @@ class Scales:
     """0 for a constant series."""
 
     @classmethod
-    def of(cls, values: Array, signed: Array) -> Scales:
-        """From (steps, series) values with NaN in the holes. `signed` series never take roots."""
-        root = np.array([_wants_root(series) for series in values.T]) & ~signed
+    def of(cls, values: Array) -> Scales:
+        """From (steps, series) values with NaN in the holes."""
+        root = np.array([_wants_root(series) for series in values.T])
         # Most series of one kind go together, which keeps them linear in each other.
         if root.mean() >= 0.5:
-            root = (np.nanmin(values, axis=0) >= 0) & ~signed
+            root = np.nanmin(values, axis=0) >= 0
         centre, spread = np.zeros((2, len(root)))
         for j, series in enumerate(values.T):
             seen = series[~np.isnan(series)]
@@ -39,6 +39,11 @@ class Scales:
             inner = seen.clip(*np.quantile(seen[:: 1 + len(seen) // 50_000], [0.01, 0.99]))
             centre[j], spread[j] = inner.mean(), inner.std() if np.ptp(inner) else seen.std()
         return cls(root, centre, spread)
+
+    @property
+    def slopes(self) -> Array:
+        """(series,) dy/dz at z = 0."""
+        return np.asarray(self.spread * np.where(self.root, 2 * self.centre, 1))
 
     def forward(self, values: Array, rng: np.random.Generator) -> Array:
         """(steps, series) z, in place. A constant series becomes noise, which informs no other."""

@@ -133,8 +133,7 @@ def sample(
     limits, firm = _limits(cells, types)
     laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, error)
     posterior = SeriesPosterior(series.grid, series.scales, types, limits, firm, *laws, settings.seed)
-    slopes = series.scales.spread * np.where(series.scales.root, 2 * series.scales.centre, 1)
-    return Result(posterior, run, noise * slopes, shared)
+    return Result(posterior, run, noise * series.scales.slopes, shared)
 
 
 def _limits(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:

@@ -1,0 +1,216 @@
+"""Series in time: laying them out, setting their model against the factors, and the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.cores import core_count
+from rankfill.data.column_types import ColumnTypes
+from rankfill.data.observations import Observations
+from rankfill.dynamics import periods, series
+from rankfill.dynamics.cycles import find_periods
+from rankfill.dynamics.design import Block
+from rankfill.dynamics.grid import FEWEST_VALUES, Ordering, lay_out
+from rankfill.dynamics.scales import Scales
+from rankfill.estimates.base import TypedPosterior
+from rankfill.estimates.spliced import KnownColumns, SplicedPosterior
+from rankfill.factor.evidence import Evidence
+from rankfill.factor.selection import trial
+from rankfill.factor.specification import Specification
+from rankfill.mcmc.sampler import Settings
+from rankfill.models.adaptive.setup import likelihoods_of
+from rankfill.models.base import Inference, Task
+from rankfill.phrases import listed
+from rankfill.threads import Threads
+
+_FEWEST_LEVELS = 5
+_MOST_AT_ATOM = 0.7
+_MOST_INPUTS = 24
+_TRIAL_CELLS = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class InTime:
+    """What the default model knows of a matrix of series."""
+
+    ordering: Ordering
+    period: str | tuple[float | str, ...] | None
+    spec: Specification
+    """Of the factor model, which says too whether the units are shared."""
+    bounds: Array
+    """(2, columns + 1) as given."""
+
+    def infer(self, task: Task, by_factors: Callable[[Task], Inference]) -> Inference | None:
+        """None if held-out cells prefer the factors. Those fill any column that is no series."""
+        cells, axis = task.observations, self.ordering.axis
+        rng = np.random.default_rng([task.settings.seed, 2])
+        types = likelihoods_of(Evidence(cells), self.spec.shared_units, self.bounds).types
+        followed = _followed(cells, types, axis)
+        if not len(followed):
+            return None
+        others = np.setdiff1d(np.arange(cells.shape[1 - axis]), followed)
+        laid_out, step = self._laid_out(cells, types, followed, others, rng)
+        tried = series.try_out(laid_out, rng)
+        contested = not isinstance(self.period, tuple) and laid_out.whole.values.shape[1] > 1
+        if contested and self._factors_win(cells, laid_out, tried, task.settings, rng):
+            return None
+
+        known = not len(others) or (axis == 0 and not cells.hole_counts[others].any())
+        alone = known and len(self.ordering.lines) == cells.shape[axis]
+        settings = task.settings if alone else replace(task.settings, checkpoint=None)
+        result = series.sample(laid_out, tried, cells, types, settings, rng)
+        found = self._inference(result, laid_out, cells, step)
+        if not len(others) and alone:
+            return found
+        if alone:
+            rest = KnownColumns.of(types, others, cells.dense(others))
+            return replace(found, estimate=SplicedPosterior(result.posterior, rest))
+        return _with_factors(found, result, by_factors(task))
+
+    def _laid_out(
+        self,
+        cells: Observations,
+        types: ColumnTypes,
+        followed: Array,
+        others: Array,
+        rng: np.random.Generator,
+    ) -> tuple[series.Series, float | None]:
+        """The series, and the seconds in a step if the times are dates or durations."""
+        ordering, axis = self.ordering, self.ordering.axis
+        grid, timeline, length = lay_out(cells, ordering, followed)
+        stamps = cells.times[axis]
+        step = length if stamps is not None and stamps.dtype.kind in "Mm" else None
+        values = grid.values(cells, len(timeline))
+        scales = Scales.of(values)
+        values = scales.forward(values, rng)
+        if isinstance(self.period, tuple):
+            cycles = periods.in_steps(self.period, step, timeline.span)
+        else:
+            calendar = [periods.rounded(each / step) for each in periods.CALENDAR] if step else []
+            cycles = find_periods(values, timeline, calendar) if self.period else ()
+        inputs = np.zeros((len(timeline), 0))
+        if axis == 0 and len(others):
+            own = _indicators(cells, types, others)[ordering.lines]
+            inputs = np.full((len(timeline), own.shape[1]), np.nan)
+            if not grid.offsets.max():
+                inputs[grid.steps[ordering.lines]] = own
+            inputs = timeline.interpolate(inputs[:, ~np.isnan(inputs).all(axis=0)])
+        return series.Series(grid, scales, Block(values, timeline, cycles, inputs)), step
+
+    def _factors_win(
+        self,
+        cells: Observations,
+        laid_out: series.Series,
+        tried: series.Trial,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> bool:
+        """By a short run on the stretch with most hidden cells, in absolute and squared error."""
+        grid, scales, hidden = laid_out.grid, laid_out.scales, tried.hidden
+        length = max(1, int(_TRIAL_CELLS * len(hidden) / cells.count))
+        totals = np.append(0, np.cumsum(hidden.sum(axis=1)))
+        start = int((totals[length:] - totals[:-length]).argmax()) if length < len(hidden) else 0
+        lines = np.flatnonzero((grid.steps[:-1] >= start) & (grid.steps[:-1] < start + length))
+        if grid.axis == 0:
+            part = cells.of_rows(lines)
+            steps, own = grid.locate(lines[part.rows], part.cols)
+        else:
+            part = cells.select(np.isin(cells.cols, lines))
+            steps, own = grid.locate(part.rows, part.cols)
+            cols = lines.searchsorted(part.cols).astype(np.int32)
+            part = Observations((cells.shape[0], len(lines)), part.rows, cols, part.values)
+        held = (own >= 0) & hidden[steps, own] & (scales.spread[own] > 0)
+        if not held.any() or held.all():
+            return True
+        shown, steps, own = Evidence(part.select(~held)), steps[held], own[held]
+        bounds = self.bounds[:, [*lines, -1]] if grid.axis else self.bounds
+        likelihoods = likelihoods_of(shown, self.spec.shared_units, bounds)
+        with Threads(core_count(settings.workers)) as threads:
+            encoding = likelihoods.encoding(likelihoods.linear)
+            rival = trial.from_scratch(shown, encoding, self.spec, rng, threads).posterior
+        fills = [
+            scales.back(tried.medians[steps, own], own),
+            rival.mean(part.rows[held].astype(np.int64), part.cols[held].astype(np.int64)),
+        ]
+        errors = np.abs(np.array(fills) - part.values[held]) / scales.slopes[own]
+        errors = errors[:, ~np.isnan(errors[1])]
+        ours, theirs = np.abs(errors).sum(axis=1) ** 2 * np.square(errors).sum(axis=1)
+        return bool(theirs < ours)
+
+    def _inference(
+        self, result: series.Result, laid_out: series.Series, cells: Observations, step: float | None
+    ) -> Inference:
+        grid, whole, ordering = laid_out.grid, laid_out.whole, self.ordering
+        variances = np.mean(result.noise.reshape(-1, grid.series.max() + 1) ** 2, axis=0)
+        noise: float | Array = float(np.sqrt(variances.mean()))
+        if not grid.axis and (cells.declared or not self.spec.shared_units):
+            noise = np.sqrt(np.append(variances, np.nan)[grid.series[:-1]])
+        cycles = listed((periods.described(each, step) for each in whole.periods), 8)
+        groups, roots = ordering.groups[-1] + 1, laid_out.scales.root
+        found = {
+            "units": "shared" if self.spec.shared_units else "columns",
+            "ordered": "columns" if grid.axis else "rows",
+            "time": f"{'uneven' if len(whole.uneven_steps) > whole.lags * groups else 'even'} steps"
+            + (f", {groups:,} series by {ordering.group_name}" if ordering.group_name else ""),
+            "cycles": cycles if whole.periods else "none",
+            "warped": f"{roots.sum():,} of {len(roots):,} series" * bool(roots.any()),
+        }
+        signal = result.posterior.centres[:: 1 + len(whole.values) // 2000]
+        return Inference(
+            result.posterior,
+            rank=result.shared_shocks,
+            noise=noise,
+            spectrum=np.linalg.svd(signal - signal.mean(axis=0), compute_uv=False).astype(float),
+            trace=result.run.trace,
+            diagnostics=result.run.diagnostics,
+            findings={name: text for name, text in found.items() if text},
+            warnings=result.run.warnings,
+            types=result.posterior.types,
+        )
+
+
+def _followed(cells: Observations, types: ColumnTypes, axis: int) -> Array:
+    """The crossing lines that are series of measurements, with enough of them."""
+    measured = np.array(
+        [
+            not each.labelled and each.kind != "nominal" and not 0 < len(each.levels) < _FEWEST_LEVELS
+            for each in types.distinct
+        ]
+    )[types.index]
+    atoms = np.array([each.atom for each in types.distinct], float)[types.index]
+    if not np.isnan(atoms).all():
+        at_atom = np.bincount(cells.cols[cells.values == atoms[cells.cols]], minlength=len(types))
+        measured &= at_atom <= _MOST_AT_ATOM * cells.column_counts
+    if axis:
+        return np.flatnonzero((cells.row_counts >= FEWEST_VALUES) & measured.all())
+    return np.flatnonzero((cells.column_counts >= FEWEST_VALUES) & measured)
+
+
+def _indicators(cells: Observations, types: ColumnTypes, columns: Array) -> Array:
+    """(rows, inputs) standardised: a column as it is, or a flag for each level if it is nominal."""
+    parts = []
+    for column, values in zip(columns.tolist(), cells.dense(columns).T, strict=True):
+        kind, seen = types[column], ~np.isnan(values)
+        flags = [values == level for level in kind.levels[:_MOST_INPUTS]]
+        for own in flags if kind.kind == "nominal" else [values]:
+            if seen.any() and np.ptp(1.0 * own[seen]) > 0:
+                parts.append(np.where(seen, (own - own[seen].mean()) / own[seen].std(), np.nan))
+    return np.array(parts[:_MOST_INPUTS]).reshape(-1, cells.shape[0]).T
+
+
+def _with_factors(found: Inference, result: series.Result, rest: Inference) -> Inference:
+    assert isinstance(rest.estimate, TypedPosterior)
+    assert rest.diagnostics is not None
+    noise = found.noise if np.ndim(found.noise) == 0 else np.where(np.isnan(found.noise), rest.noise, found.noise)
+    return replace(
+        found,
+        estimate=SplicedPosterior(result.posterior, rest.estimate),
+        noise=noise,
+        diagnostics=found.diagnostics if rest.diagnostics.converged else rest.diagnostics,
+        warnings=found.warnings + rest.warnings,
+        types=rest.types,
+    )
