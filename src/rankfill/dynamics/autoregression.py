@@ -44,7 +44,7 @@ class Slopes:
         width = len(self.own)
         cross = self.cross[:, : EVEN_LAGS * width].reshape(width, EVEN_LAGS, width)
         matrices: Array = np.einsum("kl,ikj->lij", _DIFFERENCES, cross)
-        matrices[:, *np.diag_indices(width)] += self.own[:, :EVEN_LAGS].T
+        matrices[:, range(width), range(width)] += self.own[:, :EVEN_LAGS].T
         radius = max(1.0, _spectral_radius(matrices))
         return np.asarray(matrices / radius ** np.arange(1, EVEN_LAGS + 1)[:, None, None])
 

@@ -93,7 +93,7 @@ class Whitening:
     def diagonal(self) -> Array:
         """(steps, series) the diagonal of Q."""
         block, weights, steps = self.block, self.parameters.weights, self.block.uneven_steps
-        out = np.zeros(block.values.shape)
+        out: Array = np.zeros(block.values.shape)
         even = weights * (block.kinds == EVEN)
         for lag, entries in enumerate(np.diag(self.even_precision()).reshape(-1, out.shape[1])):
             out[: len(out) - lag] += np.outer(even[lag:], entries)

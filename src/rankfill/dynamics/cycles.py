@@ -132,12 +132,14 @@ def _profile(
 
 
 def _regress(target: Array, profile: Array, weights: Array) -> tuple[float, float]:
-    """The slope, and its likelihood ratio statistic with autoregressive errors (Cochrane-Orcutt)."""
+    """The slope, and its deviance with autoregressive errors (Cochrane-Orcutt)."""
     slope = max(0.0, (weights * profile) @ target / ((weights * profile) @ profile + 1e-30))
     lagged = sliding_window_view(np.stack([target, profile]), _ERROR_LAGS + 1, axis=1)
     errors = lagged[0] - slope * lagged[1]
     gram = errors.T @ errors
-    whitening = np.linalg.solve(gram + (1e-9 * gram[0, 0] + 1e-30) * np.eye(len(gram)), np.eye(len(gram))[-1])
+    whitening = np.linalg.solve(
+        gram + (1e-9 * gram[0, 0] + 1e-30) * np.eye(len(gram)), np.eye(len(gram))[-1]
+    )
     white = lagged @ whitening * np.sqrt(weights[_ERROR_LAGS:])
     products = white @ white.T
     share = max(products[0, 1], 0) ** 2 / (products[0, 0] * products[1, 1] + 1e-300)

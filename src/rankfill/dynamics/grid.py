@@ -118,7 +118,7 @@ def find_ordering(cells: Observations, axis: int, crossing: Array) -> Ordering:
 
 def _clashes(ordering: Ordering) -> float:
     """Repeated times, where a split into many short series must do much better to count."""
-    return (len(ordering.repeats) + 0.01) * (ordering.groups[-1] + 1) ** 0.5
+    return float((len(ordering.repeats) + 0.01) * (ordering.groups[-1] + 1) ** 0.5)
 
 
 def _grouped(whole: Ordering, grouping: Grouping) -> Ordering:

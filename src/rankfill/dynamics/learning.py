@@ -52,7 +52,7 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class LevelDoubt:
-    """Inside a long gap the slow level is unknown too. The same model, on window means, draws it."""
+    """In a long gap the slow level is unknown too. The same model, on window means, draws it."""
 
     windows: Fitted
     spread: sparse.csr_array

@@ -67,7 +67,7 @@ def _seconds(span: str) -> float:
 
 
 def in_steps(lengths: Sequence[float | str], step: float | None, span: float) -> tuple[float, ...]:
-    """Ascending periods. A step lasts `step` seconds, if that is known, and the data `span` steps."""
+    """Ascending periods. A step lasts `step` seconds, if known, and the data `span` steps."""
     periods = set()
     for length in lengths:
         if isinstance(length, str) and step is None:
@@ -78,8 +78,8 @@ def in_steps(lengths: Sequence[float | str], step: float | None, span: float) ->
         period = rounded(_seconds(length) / (step or 1)) if isinstance(length, str) else length
         if not 2 <= period <= span / 1.5:
             raise InputError(
-                f"period={length!r} is {period:,.6g} steps, and the data spans {span:,.0f}. A cycle "
-                "must last at least two steps, and at most two thirds of the data."
+                f"period={length!r} is {period:,.6g} steps, and the data spans {span:,.0f}. A "
+                "cycle must last at least two steps, and at most two thirds of the data."
             )
         periods.add(period)
     return tuple(sorted(periods))

@@ -79,7 +79,9 @@ class SeriesPosterior:
         if holes.any():
             # A draw that is used again is mixed with another, which keeps its law.
             flat, laps = self.normals.reshape(stored, -1), picks[:, None] // stored
-            own, other = (flat[(picks[:, None] + k) % stored, cells.slots[holes]] for k in (0, laps))
+            own, other = (
+                flat[(picks[:, None] + k) % stored, cells.slots[holes]] for k in (0, laps)
+            )
             normals[:, holes] = np.where(laps % stored == 0, own, (own - other) / np.sqrt(2))
         return cells.at(normals, rounded=of == "value")
 
@@ -91,7 +93,7 @@ class SeriesPosterior:
         z = (cuts - scales.centre[series]) / scales.spread[series].clip(1e-300)
         scores = (z - cells.centres) / (cells.spreads * self.error.width + 1e-300)
         below = ndtr(np.arcsinh(scores * self.error.tail) / self.error.tail)
-        return np.diff(below, axis=0, prepend=0, append=1).T
+        return np.asarray(np.diff(below, axis=0, prepend=0, append=1).T)
 
 
 class _Cells:

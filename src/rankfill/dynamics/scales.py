@@ -55,12 +55,12 @@ class Scales:
 
     def back(self, z: Array, series: Array) -> Array:
         """(..., cells) values."""
-        out = self.centre[series] + self.spread[series] * z
+        out: Array = self.centre[series] + self.spread[series] * z
         return np.where(self.root[series], np.maximum(out, 0) ** 2, out) if self.root.any() else out
 
 
 def _wants_root(series: Array) -> bool:
-    """Whether a positive series is skewed, and moves more the higher it is (a spread-level plot)."""
+    """Whether a positive series is skewed, and moves more the higher it is."""
     pairs = np.stack([series[1:], series[:-1]])[:, :: 1 + len(series) // 20_000]
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if pairs.shape[1] < 40 or np.nanmin(series) < 0:

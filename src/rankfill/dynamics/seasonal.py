@@ -139,7 +139,9 @@ def has_long_memory(residuals: Array, timeline: Timeline, lags: int) -> Array:
     sums = np.cumsum(residuals, axis=0)
     pasts = [sums[steps - 1] - sums[steps - reach] for reach in (LEVEL_WINDOW // 2, LEVEL_WINDOW)]
     recent = [residuals[steps - lag] for lag in range(1, lags + 1)]
-    design = np.stack([np.ones(pasts[0].shape), *recent, *pasts, residuals[steps]]).transpose(2, 0, 1)
+    design = np.stack([np.ones(pasts[0].shape), *recent, *pasts, residuals[steps]]).transpose(
+        2, 0, 1
+    )
     gram = design @ design.mT
     last = np.linalg.cholesky(gram + 1e-9 * (1 + gram) * np.eye(len(design[0])))[:, -1] ** 2
     gain = len(steps) * np.log(last[:, -3:].sum(axis=1) / last[:, -1])

@@ -104,7 +104,8 @@ def sample(
     whole, error, blocks = series.whole, trial.error, []
     centres, signal_spreads = np.empty((2, *whole.values.shape), np.float32)
     slots = np.full(whole.values.shape, -1, np.int32)
-    noise, phase_spreads, hole_noise, shared = np.empty(centres.shape[1]), [], [], 0
+    noise, shared = np.empty(centres.shape[1]), 0
+    phase_spreads, hole_noise = list[Array](), list[Array]()
     for own in trial.members:
         block = whole if len(trial.members) == 1 else replace(whole, values=whole.values[:, own])
         blocks.append(fitted := learn(block, rng, trial.blocks.pop(0)))
@@ -132,7 +133,9 @@ def sample(
 
     limits, firm = _limits(cells, types)
     laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, error)
-    posterior = SeriesPosterior(series.grid, series.scales, types, limits, firm, *laws, settings.seed)
+    posterior = SeriesPosterior(
+        series.grid, series.scales, types, limits, firm, *laws, settings.seed
+    )
     return Result(posterior, run, noise * series.scales.slopes, shared)
 
 

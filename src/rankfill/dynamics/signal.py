@@ -61,7 +61,7 @@ class Residuals:
         return np.asarray(_NOISE_SHARE / np.einsum("wlm,ljmj->wj", waves, precision).mean(axis=0))
 
     def signal(self) -> tuple[Array, Array, Array]:
-        """Each cell's signal and its standard deviation, were it observed; and that of its noise."""
+        """Each observed cell's signal, its standard deviation, and that of any cell's noise."""
         noise = np.outer(1 / self.fitted.parameters.weights, self.noise_variances())
         shares = (noise * self.precisions).clip(max=_NOISE_SHARE)
         mean = self.fitted.design.block.values - shares * self.errors

@@ -53,7 +53,7 @@ def fit_filters(residuals: Array, timeline: Timeline, steps: Array, lags: int) -
         for j, table in enumerate(tables):
             between = table[node] + (place - node) * np.diff(table)[node]
             covariance = np.where(linked, sills[j] - between, 0)
-            covariance[:, *np.diag_indices(1 + lags)] = sills[j] * (1 + 1e-10)
+            covariance[:, range(1 + lags), range(1 + lags)] = sills[j] * (1 + 1e-10)
             last = np.linalg.solve(covariance, np.eye(1 + lags)[-1])
             slopes[part, :, j] = last[:, ::-1] / np.sqrt(np.abs(last[:, -1:]))
     return Filters(slopes, nuggets)
@@ -67,9 +67,13 @@ def _terms(distances: Array, ranges: Array) -> Array:
 
 
 def _variogram(series: Array, timeline: Timeline, distances: Array) -> tuple[Array, float]:
-    """γ at `distances` and its nugget, by weighted least squares on binned pairs (Cressie, 1985)."""
+    """γ at `distances` and its nugget, by weighted least squares on bins (Cressie, 1985)."""
     seen = np.flatnonzero(~np.isnan(series))
-    apart, squares, shares = [np.ones(1)], [np.nanmean(series**2, keepdims=True)], [np.full(1, 1e-6)]
+    apart, squares, shares = (
+        [np.ones(1)],
+        [np.nanmean(series**2, keepdims=True)],
+        [np.full(1, 1e-6)],
+    )
     for lag in 2 ** np.arange(max(len(seen) - 1, 1).bit_length()):
         stride = 1 + len(seen) // _MOST_PAIRS
         now, before = seen[lag::stride], seen[:-lag:stride]

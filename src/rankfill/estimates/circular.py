@@ -88,7 +88,9 @@ class CircularPosterior:
     def mean_rows(self, start: int, stop: int) -> Array:
         both = self.components.mean_rows(start, stop)
         out = both[:, : self.width].copy()
-        out[:, self.columns] = self._angles(out[:, self.columns], both[:, self.width :], self.columns)
+        out[:, self.columns] = self._angles(
+            out[:, self.columns], both[:, self.width :], self.columns
+        )
         return out
 
     def _turns(self, rows: Array, cols: Array, of: Target) -> tuple[Array, Array]:

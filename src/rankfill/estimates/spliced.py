@@ -89,7 +89,9 @@ class KnownColumns:
 
     def mean(self, rows: Array, cols: Array) -> Array:
         nominal = np.array([each.kind == "nominal" for each in self.types.distinct])
-        return np.where(nominal[self.types.index[cols]], np.nan, self.values[rows, self.places[cols]])
+        return np.where(
+            nominal[self.types.index[cols]], np.nan, self.values[rows, self.places[cols]]
+        )
 
     def mean_rows(self, start: int, stop: int) -> Array:
         return self.mean(np.arange(start, stop)[:, None], np.arange(len(self.types)))

@@ -13,8 +13,10 @@ from rankfill.data.schema import Schema
 from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
 from rankfill.mcmc.sampler import Settings
+from rankfill.models.adaptive import Adaptive
 from rankfill.models.base import Inference, Model, Task
 from rankfill.results.fitted import Fitted
+from rankfill.results.running import infer
 
 AnyFit = TypeVar("AnyFit", bound=Fitted)
 
@@ -42,6 +44,10 @@ class NewRows:
     @classmethod
     def of(cls, fit: Fitted) -> NewRows:
         inference, cells = fit.inference, fit.observations
+        if isinstance(fit.model, Adaptive) and not hasattr(inference.estimate, "new_rows"):
+            # Series in time have no law for a row that stands alone, so that is learned now.
+            task = replace(fit.task, settings=replace(fit.task.settings, checkpoint=None))
+            inference = infer(replace(fit.model, ordered="none", period="auto"), task)
         if not hasattr(inference.estimate, "new_rows"):
             raise InputError(
                 f"This {type(fit.model).__name__} fit has no law for new rows. Fit the old rows "

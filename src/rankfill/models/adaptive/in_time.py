@@ -11,18 +11,23 @@ from rankfill.arrays import Array
 from rankfill.cores import core_count
 from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Observations
+from rankfill.data.units import shares_units
 from rankfill.dynamics import periods, series
 from rankfill.dynamics.cycles import find_periods
 from rankfill.dynamics.design import Block
 from rankfill.dynamics.grid import FEWEST_VALUES, Ordering, lay_out
 from rankfill.dynamics.scales import Scales
+from rankfill.errors import InputError
 from rankfill.estimates.base import TypedPosterior
 from rankfill.estimates.spliced import KnownColumns, SplicedPosterior
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.selection import trial
 from rankfill.factor.specification import Specification
 from rankfill.mcmc.sampler import Settings
-from rankfill.models.adaptive.setup import likelihoods_of
+from rankfill.models.adaptive.columns import SortedColumns
+from rankfill.models.adaptive.likelihoods import Likelihoods
+from rankfill.models.adaptive.time_axis import find_time_axis
+from rankfill.models.adaptive.types import find_types, partition
 from rankfill.models.base import Inference, Task
 from rankfill.phrases import listed
 from rankfill.threads import Threads
@@ -31,6 +36,35 @@ _FEWEST_LEVELS = 5
 _MOST_AT_ATOM = 0.7
 _MOST_INPUTS = 24
 _TRIAL_CELLS = 30_000
+
+
+def infer_in_time(
+    task: Task,
+    period: str | tuple[float | str, ...] | None,
+    spec: Specification,
+    units: str,
+    bounds: Array,
+    by_factors: Callable[[Task], Inference],
+) -> Inference:
+    """Follow the series in time where there are any and that does best; else `by_factors`."""
+    cells, insist = task.observations, isinstance(period, tuple)
+    ordering, warnings = find_time_axis(cells, spec.ordered, insist=insist)
+    plain = spec.rank is None and task.noise is None and task.censored is None
+    # With nothing to fill, the job is to denoise, which factors do better unless there is one line.
+    wanted = insist or min(cells.shape) == 1 or cells.density < 1
+    found = None
+    if ordering is not None and plain and wanted:
+        shared = units == "shared" or ordering.axis == 1
+        shared |= units == "auto" and not cells.declared and shares_units(cells)
+        spec = replace(spec, shared_units=shared)
+        found = InTime(ordering, period, spec, bounds).infer(task, by_factors)
+    if found is None and insist:
+        raise InputError(
+            "period needs series of measurements along an ordered axis, and goes with none of "
+            'rank=, noise=, below= and ordered="none". Leave out the one or the other.'
+        )
+    found = found or by_factors(task)
+    return replace(found, warnings=found.warnings + warnings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +82,7 @@ class InTime:
         """None if held-out cells prefer the factors. Those fill any column that is no series."""
         cells, axis = task.observations, self.ordering.axis
         rng = np.random.default_rng([task.settings.seed, 2])
-        types = likelihoods_of(Evidence(cells), self.spec.shared_units, self.bounds).types
+        types = _likelihoods(cells, self.spec.shared_units, self.bounds).types
         followed = _followed(cells, types, axis)
         if not len(followed):
             return None
@@ -128,7 +162,7 @@ class InTime:
             return True
         shown, steps, own = Evidence(part.select(~held)), steps[held], own[held]
         bounds = self.bounds[:, [*lines, -1]] if grid.axis else self.bounds
-        likelihoods = likelihoods_of(shown, self.spec.shared_units, bounds)
+        likelihoods = _likelihoods(shown.cells, self.spec.shared_units, bounds)
         with Threads(core_count(settings.workers)) as threads:
             encoding = likelihoods.encoding(likelihoods.linear)
             rival = trial.from_scratch(shown, encoding, self.spec, rng, threads).posterior
@@ -142,7 +176,11 @@ class InTime:
         return bool(theirs < ours)
 
     def _inference(
-        self, result: series.Result, laid_out: series.Series, cells: Observations, step: float | None
+        self,
+        result: series.Result,
+        laid_out: series.Series,
+        cells: Observations,
+        step: float | None,
     ) -> Inference:
         grid, whole, ordering = laid_out.grid, laid_out.whole, self.ordering
         variances = np.mean(result.noise.reshape(-1, grid.series.max() + 1) ** 2, axis=0)
@@ -173,11 +211,19 @@ class InTime:
         )
 
 
+def _likelihoods(cells: Observations, shared: bool, bounds: Array) -> Likelihoods:
+    columns = SortedColumns.of(cells, partition(cells, shared, bounds))
+    none = np.zeros(len(columns.counts), np.int64)
+    return Likelihoods(cells, columns, find_types(cells, columns, bounds, none > 0), none, None)
+
+
 def _followed(cells: Observations, types: ColumnTypes, axis: int) -> Array:
     """The crossing lines that are series of measurements, with enough of them."""
     measured = np.array(
         [
-            not each.labelled and each.kind != "nominal" and not 0 < len(each.levels) < _FEWEST_LEVELS
+            not each.labelled
+            and each.kind != "nominal"
+            and not 0 < len(each.levels) < _FEWEST_LEVELS
             for each in types.distinct
         ]
     )[types.index]
@@ -205,7 +251,11 @@ def _indicators(cells: Observations, types: ColumnTypes, columns: Array) -> Arra
 def _with_factors(found: Inference, result: series.Result, rest: Inference) -> Inference:
     assert isinstance(rest.estimate, TypedPosterior)
     assert rest.diagnostics is not None
-    noise = found.noise if np.ndim(found.noise) == 0 else np.where(np.isnan(found.noise), rest.noise, found.noise)
+    noise = (
+        found.noise
+        if np.ndim(found.noise) == 0
+        else np.where(np.isnan(found.noise), rest.noise, found.noise)
+    )
     return replace(
         found,
         estimate=SplicedPosterior(result.posterior, rest.estimate),

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from rankfill.arrays import Array
 from rankfill.cores import core_count
 from rankfill.data.observations import Observations
 from rankfill.data.roles import Given, checked_types
+from rankfill.dynamics.periods import Period, checked_period
 from rankfill.errors import InputError
+from rankfill.estimates.circular import circular_columns
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.posterior import FactorPosterior
@@ -23,6 +27,8 @@ from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
 from rankfill.models.adaptive import findings
 from rankfill.models.adaptive.bounds import Bounds, check_bounds, given_bounds
+from rankfill.models.adaptive.directions import infer_with_directions
+from rankfill.models.adaptive.in_time import infer_in_time
 from rankfill.models.adaptive.setup import choose_setup
 from rankfill.models.adaptive.sorting import is_sorted
 from rankfill.models.base import Inference, Task
@@ -61,6 +67,9 @@ class Adaptive:
         A mapping from columns to "continuous", "binary", "ordinal", "nominal", "count",
         "semicontinuous", "circular", "group", "time" or "ignore". Other columns get their type from
         their dtype, values and name; "auto" leaves the name out of it.
+    period
+        The lengths of the cycles of series in time: "auto" finds them, and None allows none. Give
+        one or more in steps, such as 24, or as time spans, such as "1 day" or a `timedelta`.
     """
 
     rank: int | None = None
@@ -68,11 +77,13 @@ class Adaptive:
     ordered: Literal["auto", "none", "rows", "columns", "both"] = "auto"
     bounds: Bounds = "auto"
     types: Mapping[Any, Given] | None = None
+    period: Period = "auto"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rank", check_rank(self.rank, least=0))
         object.__setattr__(self, "bounds", check_bounds(self.bounds))
         object.__setattr__(self, "types", checked_types(self.types))
+        object.__setattr__(self, "period", checked_period(self.period))
 
         for name, choices in (("units", _UNITS), ("ordered", tuple(_ORDERS))):
             value = getattr(self, name)
@@ -96,18 +107,26 @@ class Adaptive:
         return Specification(self.rank, (ordered[0], ordered[1]))
 
     def infer(self, task: Task) -> Inference:
-        cells, settings = task.observations, task.settings
+        cells = task.observations
         plain = self.rank is None and not self.types and self.units != "columns"
         plain &= self.ordered in ("auto", "both") and not isinstance(self.bounds, Mapping)
+        plain &= not isinstance(self.period, tuple)
         if plain and (reason := picture_evidence(task)):
             return infer_picture(task, reason, given_bounds(self.bounds, cells)[:, -1])
         check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)
+        if len(directions := circular_columns(cells)):
+            return infer_with_directions(self.infer, task, directions)
+        choices = self.specification(cells), self._units(task), given_bounds(self.bounds, cells)
+        by_factors = partial(self._by_factors, choices)
+        return infer_in_time(task, checked_period(self.period), *choices, by_factors)
+
+    def _by_factors(self, choices: tuple[Specification, str, Array], task: Task) -> Inference:
+        cells, settings = task.observations, task.settings
         known = None if task.noise is None else np.broadcast_to(task.noise, cells.shape[1])
         evidence, rng = (
             Evidence(cells, task.censored, known),
             np.random.default_rng([settings.seed, 1]),
         )
-        choices = self.specification(cells), self._units(task), given_bounds(self.bounds, cells)
         with Threads(core_count(settings.workers)) as threads:
             setup = choose_setup(evidence, *choices, rng, threads)
         data = evidence.backend(setup.encoding)
