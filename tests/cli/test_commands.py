@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,23 +9,11 @@ import pytest
 from PIL import Image
 
 import rankfill as rf
-from rankfill.cli import main
 from rankfill.errors import Interrupted, InterruptedInWarmup
-from rankfill.files import sheets
+from rankfill.files import frames
+from rankfill.files.formats import writing
 
 QUICK = "--draws 40 --warmup 40"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, status=0):
-        assert main(command.split()) == status, capsys.readouterr().err
-        out, err = capsys.readouterr()
-        return json.loads(out) if "--json" in command else out + err
-
-    return run
 
 
 @pytest.fixture
@@ -51,7 +38,7 @@ def test_complete_writes_every_output(run, truth):
     data, out = table("data.csv"), table("out.csv")
     holes = data.isna().to_numpy()
     assert summary["filled"] == holes.sum()
-    assert summary["left"] == [{"column": "sample", "reason": "text"}]
+    assert summary["left"] == [{"column": "sample", "reason": "identifier"}]
     assert out.where(~holes).equals(data)
     assert np.sqrt(np.mean((out - truth).to_numpy()[holes] ** 2)) < 0.25
 
@@ -212,12 +199,20 @@ def test_a_folder_is_one_job_and_a_bad_image_costs_no_other(run, scene):
         ("complete data.csv -o out.csv --imputations 2 --intervals out-2.csv", "Two outputs"),
         ("complete data.csv -o nowhere/out.csv", "does not exist"),
         ("complete data.csv -o out.png", "cannot take this table"),
-        ("complete data.csv -o out.json", "not supported"),
+        ("complete data.csv -o out.h5ad", "not supported"),
+        ("complete data.csv -o out.sav", "cannot take this table"),
+        ("complete data.csv -o out.csv --type 2011=colour", "The kinds are"),
+        ("complete data.csv -o out.csv --type lead=count", "no column 'lead'"),
+        ("complete data.csv -o out.csv --type 2011=count", "name it in --missing"),
+        ("complete data.csv -o out.csv --absent zero", "--absent zero goes with a long"),
+        ("complete data.csv -o out.csv --rank 99", "--rank 99 is more"),
+        ("complete data.csv -o - --intervals -", "Two outputs"),
+        ("complete data.csv --stacked all.csv", "--imputations"),
         ("complete data.csv -o out.csv --draws many", "--draws"),
-        ("complete data.csv -o out.csv --draws 0", "draws must be"),
+        ("complete data.csv -o out.csv --draws 0", "--draws must be"),
         ("complete data.csv -o out.csv --level 90", "--level"),
         ("complete data.csv -o out.csv --bounds 5", "LOW,HIGH"),
-        ("complete data.csv -o out.csv --below lead=1", "no modelled column 'lead'"),
+        ("complete data.csv -o out.csv --below lead=1", "no column 'lead'"),
         ("complete data.csv -o out.csv --model soft-impute --intervals i.csv", "no intervals"),
         ("complete data.csv -o out.csv --model shrinkage --rank 2", "--rank does not apply"),
         ("complete data.csv -o out.csv --encoding klingon", "unknown"),
@@ -243,20 +238,21 @@ def test_the_input_is_replaced_when_asked(run, truth):
 
 def test_a_write_that_fails_leaves_the_earlier_output(run, truth, monkeypatch):
     def fill_the_disk(path, pieces, dialect):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
+        with writing(path) as file:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(sheets, "write_text", fill_the_disk)
+    monkeypatch.setattr(frames, "write_text", fill_the_disk)
     Path("out.csv").write_text("earlier")
-    assert "No space left" in run(f"complete data.csv -o out.csv {QUICK}", status=1)
+    message = run(f"complete data.csv -o out.csv --intervals ends.npy {QUICK}", status=1)
+    assert "out.csv could not be written: No space left" in message
     assert Path("out.csv").read_text() == "earlier"
-    assert len(list(Path().iterdir())) == 2
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "ends.npy", "out.csv"]
 
 
-@pytest.mark.parametrize(("stage", "writes"), [("after 9 draws", True), ("during warm-up", False)])
-def test_ctrl_c_writes_only_a_fill_worth_having(run, truth, monkeypatch, stage, writes):
-    kind = Interrupted if writes else InterruptedInWarmup
-    fit, sentence = rf.fit, kind(f"The run was interrupted {stage}.")
+@pytest.mark.parametrize(("kind", "writes"), [(Interrupted, True), (InterruptedInWarmup, False)])
+def test_ctrl_c_writes_only_a_fill_worth_having(run, truth, monkeypatch, kind, writes):
+    fit, sentence = rf.fit, kind("The run was interrupted.")
     monkeypatch.setattr(rf, "fit", lambda *a, **k: replace(fit(*a, **k), warnings=(sentence,)))
     assert "interrupted" in run(f"complete data.csv -o out.csv {QUICK}", status=130)
     assert Path("out.csv").exists() == writes

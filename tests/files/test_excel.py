@@ -4,8 +4,10 @@ import zipfile
 import numpy as np
 import openpyxl
 import pytest
+import xlsxwriter
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import PatternFill
+from openpyxl.worksheet.formula import ArrayFormula
 
 from rankfill import InputError
 
@@ -50,7 +52,7 @@ def test_the_table_is_found_on_its_sheet(read, book):
     expected = [[1.234, nan, 3], [nan, 5, nan], [7, 8.5, nan]]
     np.testing.assert_array_equal(document.observations.dense(), expected)
     assert document.limits[1, 2] == 0.5
-    assert document.reading.left == [("sample", "text"), ("taken", "date")]
+    assert document.reading.left == [("sample", "identifier"), ("taken", "time")]
     assert document.layout.rows.labels.tolist() == ["NA", "b", "c"]
     with pytest.raises(InputError, match="It has 'Sheet', 'Data'"):
         read(book, sheet="data2")
@@ -146,3 +148,32 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(read, book):
 def test_a_damaged_workbook_is_refused(read, book, keep):
     with pytest.raises(InputError, match="workbook"):
         read(book.read_bytes()[:keep], "cut.xlsx")
+
+
+def test_only_results_that_a_fill_outdates_are_dropped(read, filled, tmp_path):
+    stale = ["=A2*2", "=SUM('my data'!B:B)", "=SUM(taxes)", '=INDIRECT("x")', "='my data'!$B$3"]
+    sound = ["=SUM('my data'!A:A)", "='my data'!B2", "=A7+1", "=1+1"]
+    with xlsxwriter.Workbook(path := tmp_path / "in.xlsx") as book:
+        sheet, sums = book.add_worksheet("my data"), book.add_worksheet("sums")
+        for row, cells in enumerate([["a", "b"], [1.5, 2], [3, None], [5, 6]]):
+            sheet.write_row(row, 0, cells)
+        book.define_name("taxes", "='my data'!$B$2:$B$4")
+        for row, formula in enumerate(stale + sound):
+            sums.write_formula(row, 0, formula, None, 99)
+        sums.write_array_formula("C1:C2", "{='my data'!B2:B3}", None, 99)
+    out = filled(read(path))
+    results, formulas = (openpyxl.load_workbook(out, data_only=flag)["sums"] for flag in (1, 0))
+    assert [cell.value for cell in formulas["A"]] == stale + sound
+    assert [cell.value for cell in results["A"]] == [None] * len(stale) + [99] * len(sound)
+    assert results["C1"].value is results["C2"].value is None
+
+
+def test_cells_of_an_array_formula_are_left(read, filled, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1.5, None], [2, None], [None, 4], [5, 6]):
+        book.active.append(row)
+    book.active["B2"] = ArrayFormula("B2:B3", "=A4:A5")
+    book.save(path := tmp_path / "in.xlsx")
+    sheet = openpyxl.load_workbook(filled(document := read(path))).active
+    assert (sheet["A4"].value, sheet["B2"].value.ref, sheet["B3"].value) == (7.5, "B2:B3", None)
+    assert "array formulas" in document.reading.warnings[0]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankfill.files import numbers
-from rankfill.files.formulas import defused
+from rankfill.files.frames import defused
 
 
 def parse(text):

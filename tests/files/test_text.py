@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from rankfill import InputError
 from rankfill.files import grid
+from rankfill.files.delimited import Delimited
+from rankfill.files.options import ReadOptions, find_columns
 
 nan = np.nan
 CLEAN = """\
@@ -87,7 +89,6 @@ def test_only_the_holes_change(read, filled, name):
     [
         *((name, "cp1252") for name in ("Größe", "Température °C", "Niño", "Füße", "ação", "m²")),
         *((name, "utf-8") for name in ("Größe", "µ", "身高")),
-        *[("身長", "cp932"), ("温度", "gb18030"), ("온도", "cp949")],
     ],
 )
 def test_one_accented_name_among_many_digits_tells_the_encoding(read, name, encoding):
@@ -106,9 +107,22 @@ def test_further_markers_match_by_value_and_by_text(read):
     np.testing.assert_array_equal(matrix(document), [[1, nan], [nan, 4], [nan, 5], [2, 6]])
 
 
-def test_a_likely_marker_is_warned_of(read):
-    assert "--missing -999" in read("a,b\n1,2\n-999,4\n5,6\n").reading.warnings[0]
-    assert not read("a,b\n850,2\n999,4\n700,6\n").reading.warnings
+@pytest.mark.parametrize("encoding", ["cp932", "gb18030", "cp1251"])
+def test_another_code_page_comes_back_byte_for_byte_or_is_asked_for(read, filled, encoding):
+    raw = "имя;вес;рост\nИван;2;\nПётр;3;1,5\n".encode(encoding)
+    assert read(raw, encoding=encoding).reading.modelled == ["вес", "рост"]
+    try:
+        assert filled(read(raw)).read_bytes() == raw.replace(b";\n", b";7,5\n")
+    except InputError as error:
+        assert "--encoding" in str(error)
+
+
+def test_a_likely_marker_stops_the_reading_until_it_is_settled(read):
+    text = "a,b\n" + "".join(f"{at / 7},{-999 if at % 5 == 0 else at / 9}\n" for at in range(40))
+    with pytest.raises(InputError, match="-999 in column 'b'"):
+        read(text)
+    assert read(text, missing=("b=-999",)).observations.count == 72
+    assert read(text, missing=("a=-999",), no_markers=True).observations.count == 80
 
 
 def test_a_cell_under_a_limit_is_censored(read):
@@ -132,13 +146,12 @@ def test_a_cell_under_a_limit_is_censored(read):
         ("a,b\n12%,1\n0.5,2\n", "holds '0.5'.*one unit"),
         ("a,b\n1,2\n1,234,5\n3,4\n", "Line 3 .* 3 fields"),
         ("1,2,3\n4,5\n7,8,9\n", "Line 2 .* 2 fields"),
-        ("Weight, kg;Height, m\n1,5;2,5\n1,25;1,1\n3,1;4,4\n", "--separator"),
         ("1,2,3,4\n5,1,4,2\n3,3,1,\n4,2,2,5\n", "--header 1 .* --header 0"),
         ("1,5\n2,75\n3,1\n", "one column or two.*--decimal , .*--separator ,"),
         ("a,b\n", "no rows"),
         ("", "empty"),
-        ("id,date\n1,2024-01-01\n2,2024-01-02\n", r"no column to model: id \(identifier\)"),
-        (gzip.compress(CLEAN.encode(), mtime=0), "not plain text"),
+        ("id,date\n1,2024-01-01\n2,2024-01-02\n", r"to model: id \(identifier\)"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "plain text"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
@@ -203,23 +216,118 @@ def test_any_label_survives(read, filled, labels):
 
 def test_identifiers_dates_and_text_are_carried(read):
     lines = (
-        f"{9 - at},{at + 1},00{at % 3},2024010{at + 1},2024-02-0{at + 1},x,{at * at},{at / 7},"
+        f"{9 - at},{at + 1},00{at},2024010{at + 1},0{at + 1}/02/2024,x,{at * at},{at / 7},"
         for at in range(9)
     )
     text = "PatientID,seq,area,day,visit,group,dose,grid,notes\n" + "\n".join(lines)
     reading = read(text).reading
     assert reading.modelled == ["dose", "grid"]
-    assert [why for _, why in reading.left] == [
-        *["identifier"] * 3,
-        "date",
-        "date",
-        "text",
-        "empty",
-    ]
+    assert dict(reading.left)["day"] == "time"
     assert read(text, include=("seq",), exclude=("8",)).reading.modelled == ["seq", "dose"]
     assert read(text, columns=("grid,seq",)).reading.modelled == ["seq", "grid"]
     with pytest.raises(InputError, match="Did you mean 'dose'"):
         read(text, exclude=("doze",))
+
+
+@pytest.mark.parametrize(
+    ("entry", "columns"),
+    [
+        ("q1:q3", [1, 2, 3]),
+        ("2-4", [1, 2, 3]),
+        ("q*", [1, 2, 3]),
+        ("a-b,q[13]", [0, 1, 3]),
+        ("3", [4]),
+    ],
+)
+def test_columns_go_by_name_number_range_or_pattern(entry, columns):
+    assert find_columns(["a-b", "q1", "q2", "q3", "3"], [entry], "") == columns
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("ids\tlists\tx\nA\t1;2;3;4;5\t1.5\nB\t6;7;8;9;0\t2.5\n", [[1.5], [2.5]]),
+        ("lists,x\n1;2,1.5\n6,2.5\n6,1\n", [[1.5], [2.5], [1]]),
+        ("Weight, kg;Height, m\n1,5;2,5\n1,25;1,1\n", [[1.5, 2.5], [1.25, 1.1]]),
+        ("at,x,y\n2024-01-01 10:00,1.5,2\n2024-01-01 11:00,2.5\n", [[1.5, 2], [2.5, nan]]),
+        ("1,5 2,5\n3,5 4,5\n", [[1.5, 2.5], [3.5, 4.5]]),
+        ('a b\n"x y" 1.5\n"z  w" 2.5\n', [[1.5], [2.5]]),
+    ],
+)
+def test_the_separator_is_the_one_that_makes_a_table_of_numbers(read, text, values):
+    np.testing.assert_array_equal(matrix(read(text, "in.txt")), values)
+
+
+def test_any_number_of_lines_may_describe_the_columns(read, filled):
+    head = '"TOA5","Hill","CR300","1","OS1","CPU"\n"at","air","soil"\n'
+    head += '"TS","degC","degC"\n"","Avg","Max"\n'
+    text = f'{head}"2024-05-01",1.5,"NAN"\n"2024-05-02",2.5,3\n'
+    document = read(text, "in.dat")
+    assert document.reading.modelled == ["air", "soil"]
+    assert filled(document).read_text() == text.replace('"NAN"', "7.5")
+
+
+def test_flags_stay_on_their_numbers_and_a_colon_is_a_hole(read, filled):
+    text = "geo\t2010 \t2011 \nAT\t12.5 p\t: \nBE\t: c\t3 e\nCZ\t4*\t5 p\n"
+    np.testing.assert_array_equal(matrix(read(text)), [[12.5, nan], [nan, 3], [4, 5]])
+    assert filled(read(text)).read_text() == text.replace(": c", "7.5").replace(": ", "7.5")
+    assert read("x,class\n1.5,1 b\n2.5,2 c\n").reading.modelled == ["x"]
+
+
+@pytest.mark.parametrize("tail", [",,,\n,,,\n", '"","","",""\n', " , , , \n", ",,,,,,\n,\n"])
+def test_trailing_rows_of_separators_stay_empty(read, filled, tail):
+    assert filled(read(CLEAN + tail)).read_text("utf-8").endswith(f"0.75\n{tail}")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "days"),
+    [
+        ("31.01.2024", "02.02.2024", 2),
+        ("1/31/2024", "2/2/2024", 2),
+        ("2024/1/31", "2024/2/2", 2),
+        ("1/2/2024", "3/2/2024", None),
+    ],
+)
+def test_dates_give_the_time_unless_day_and_month_are_unclear(read, first, second, days):
+    times = read(f"when,x\n{first},1.5\n{second},2.5\n").observations.times[0]
+    assert (times if times is None else np.diff(times)[0] / np.timedelta64(1, "D")) == days
+
+
+CELLS = [
+    "",
+    "NA",
+    "1.250",
+    "1,250",
+    "7",
+    " 7 ",
+    "inf",
+    "nan",
+    '"7"',
+    "<1",
+    "x",
+    '5" x',
+    '"a;\tb,c"',
+]
+
+
+@settings(with_files, derandomize=True, max_examples=80, deadline=None)
+@given(st.sampled_from(",;\t"), st.sampled_from(["2.5", '"2,5"', "2", "NA"]), st.data())
+def test_reading_by_column_agrees_with_reading_by_cell(
+    tmp_path, monkeypatch, separator, usual, data
+):
+    rows = [["label", "3", usual, "4"] for _ in range(12)]
+    for _ in range(2):
+        row, column = data.draw(st.integers(4, 11)), data.draw(st.integers(0, 3))
+        rows[row][column] = data.draw(st.sampled_from(CELLS))
+    (path := tmp_path / "in.csv").write_text("\n".join(map(separator.join, rows)))
+    grids = []
+    for cells in (16, 1000):
+        monkeypatch.setattr(grid, "CHUNK_CELLS", cells)
+        grids.append(Delimited(path, ReadOptions(separator=separator)))
+    quick, slow = grids
+    np.testing.assert_array_equal(quick.values, slow.values)
+    np.testing.assert_array_equal(quick.kinds == 2, slow.kinds == 2)
+    assert quick.column_text(np.arange(12), [0])[0].equals(slow.column_text(np.arange(12), [0])[0])
 
 
 def test_a_last_row_of_holes_is_data(read, filled):

@@ -12,9 +12,11 @@ import numpy as np
 
 import rankfill
 from rankfill.arrays import Array
-from rankfill.cli.options import Modelling, Running
+from rankfill.cli.options import Modelling, Running, Source
 from rankfill.data.layout import Layout
 from rankfill.errors import InputError
+from rankfill.files.formats import STDIN
+from rankfill.files.options import ReadOptions, find_columns
 from rankfill.models.base import Model
 
 POINT_MODELS = ("soft-impute", "shrinkage")
@@ -22,8 +24,16 @@ POINT_MODELS = ("soft-impute", "shrinkage")
 
 def check_exists(*paths: Path | None) -> None:
     for path in paths:
-        if path is not None and not path.exists():
+        if path is not None and path != STDIN and not path.exists():
             raise InputError(f"There is no file {path}.")
+
+
+def or_stream(path: Any, stream: Path) -> Any:
+    return stream if str(path) == "-" else path
+
+
+def read_options(source: Source, modelling: Modelling) -> ReadOptions:
+    return source.checked(numbers_only=modelling.model != "adaptive")
 
 
 def build_model(options: Modelling, layout: Layout | None = None, **defaults: Any) -> Model:
@@ -85,7 +95,7 @@ def _bounds(entries: Sequence[str], layout: Layout | None) -> Any:
 
 
 def _by_column(entries: Sequence[str], option: str, layout: Layout | None) -> dict[int | None, str]:
-    """The text of each COLUMN=TEXT by its column's position; that of a bare TEXT under None."""
+    """The text of each COLUMNS=TEXT by the columns' positions; that of a bare TEXT under None."""
     names: list[str] = []
     if layout is not None and any("=" in entry for entry in entries):
         labels = layout.columns.labels
@@ -93,9 +103,10 @@ def _by_column(entries: Sequence[str], option: str, layout: Layout | None) -> di
     found: dict[int | None, str] = {}
     for entry in entries:
         name, equals, text = entry.rpartition("=")
-        if equals and name not in names:
-            raise InputError(f"{option} {entry}: there is no modelled column {name!r}.")
-        found[names.index(name) if equals else None] = text
+        columns = (
+            find_columns(names, [name], f"{option} goes by modelled columns") if equals else [None]
+        )
+        found |= dict.fromkeys(columns, text)
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from rankfill import __version__
-from rankfill.cli.options import Json, Modelling, Outputs, Running, Source, Spelling, Words
+from rankfill.cli.options import Json, Modelling, Outputs, Running, Source, Spelling, Stream, Words
 
 app = App(
     name="rankfill",
@@ -26,7 +26,7 @@ app = App(
     result_action="return_value",
 )
 
-Input = Annotated[Path, Parameter(name="IN")]
+Input = Annotated[Path, Parameter(name="IN"), Stream]
 _SOURCE, _SPELLING, _OUTPUTS, _MODEL, _RUN = Source(), Spelling(), Outputs(), Modelling(), Running()
 
 
@@ -47,6 +47,7 @@ def complete(
     rankfill complete data.csv -o filled.csv
     rankfill complete lab.xlsx -o filled.xlsx --missing -999 --report lab.html
     rankfill complete survey.csv -o filled.csv --intervals ranges.csv
+    rankfill complete trial.sav --imputations 20 --stacked copies.csv --type site=group
     rankfill complete ratings.csv --long --save ratings.fit
     rankfill complete torn.png -o mended.png --mask holes.png
     ```
@@ -54,7 +55,7 @@ def complete(
     Parameters
     ----------
     path
-        CSV, TSV, Excel, Parquet, .npy, .mtx, an image or a folder of images.
+        CSV, Excel, Parquet, Stata, SPSS, SAS, .npy, .mtx, an image, a folder of them, or -.
     """
     _limit_readers(running)
     from rankfill.cli.filling import fill
@@ -84,7 +85,7 @@ def denoise(
     Parameters
     ----------
     path
-        CSV, TSV, Excel, Parquet, .npy, .mtx, an image or a folder of images.
+        CSV, Excel, Parquet, Stata, SPSS, SAS, .npy, .mtx, an image, a folder of them, or -.
     """
     _limit_readers(running)
     from rankfill.cli.filling import fill
@@ -119,7 +120,7 @@ def evaluate(
     Parameters
     ----------
     path
-        CSV, TSV, Excel, Parquet, .npy, .mtx or an image.
+        CSV, Excel, Parquet, Stata, SPSS, SAS, .npy, .mtx, an image, or -.
     holdout
         Hide scattered cells, or runs of them if the real holes are gaps.
     fraction
@@ -140,10 +141,10 @@ def evaluate(
 @app.command(sort_key=4)
 def predict(
     saved: Path,
-    cells: Path,
+    cells: Annotated[Path, Stream],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Annotated[Path, Parameter(alias="-o"), Stream],
     level: float = 0.9,
     of: Literal["value", "signal"] = "value",
     unseen: Literal["raise", "prior"] = "raise",

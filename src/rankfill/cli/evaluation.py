@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import rankfill
-from rankfill.cli.arguments import build_model, check_exists, fit_arguments
+from rankfill.cli.arguments import build_model, check_exists, fit_arguments, or_stream, read_options
 from rankfill.cli.describing import describe_reading
 from rankfill.cli.options import Modelling, Running, Source
 from rankfill.cli.terminal import Summary
@@ -17,16 +17,15 @@ from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.data.structure import find_blocks, structure_warnings, thin_lines
 from rankfill.errors import InputError
-from rankfill.files.formats import family
+from rankfill.files.formats import STDIN, family
 from rankfill.phrases import counted, listed
 from rankfill.results.scores import Evaluation
-from rankfill.results.summary import model_name
 
 
 def evaluate_file(
     path: Path, hiding: dict[str, Any], source: Source, modelling: Modelling, running: Running
 ) -> Summary:
-    check_exists(path, source.mask)
+    check_exists(path := or_stream(path, STDIN), source.mask)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Evaluate one of its files at a time.")
     if running.checkpoint is not None:
@@ -42,7 +41,7 @@ def evaluate_file(
     else:
         from rankfill.files.reading import read_document
 
-        document = read_document(path, source.checked())
+        document = read_document(path, read_options(source, modelling))
         observations, layout, limits = document.observations, document.layout, document.limits
         model = build_model(modelling, layout)
         describe_reading(summary, document.reading)
@@ -52,7 +51,7 @@ def evaluate_file(
     result = rankfill.evaluate(observations, model=model, **hiding, **arguments)
     summary.heading = f"Hid and filled {result.count:,} of {observations.count:,} cells of {path}"
     summary.record |= {"input": path, "shape": observations.shape, "observed": observations.count}
-    summary.lines.append(("model", f"{model_name(model)}, rank {result.fit.rank}"))
+    summary.lines.append(("model", f"{type(model).__name__}, rank {result.fit.rank}"))
     describe_scores(summary, result)
     _describe_structure(summary, observations, layout, result.fit.rank)
     # What hiding cells did to the pattern says nothing about the file.
@@ -63,14 +62,21 @@ def evaluate_file(
 
 def describe_scores(summary: Summary, result: Evaluation) -> None:
     scale = "column standard deviations" if result.standardised else "the data's units"
-    summary.lines += [
-        ("error", f"{result.rmse:.4g} (root mean square, in {scale})"),
-        ("column means", f"{result.baseline_rmse:.4g} (the same error, filling with those)"),
-    ]
+    if not np.isnan(result.rmse):
+        summary.lines += [
+            ("error", f"{result.rmse:.4g} (root mean square, in {scale})"),
+            ("column means", f"{result.baseline_rmse:.4g} (the same error, filling with those)"),
+        ]
+    if result.error_rate is not None:
+        commonest = f"{result.baseline_error_rate:.1%} filling with the commonest"
+        summary.lines.append(("wrong labels", f"{result.error_rate:.1%} ({commonest})"))
     if result.coverage is not None:
         held = f"{result.coverage:.1%} of true values lay in their {100 * result.level:g}% interval"
-        summary.lines += [("coverage", held), ("interval score", f"{result.interval_score:.4g}")]
-    names = ("rmse", "baseline_rmse", "coverage", "interval_score", "level", "standardised")
+        summary.lines.append(("coverage", held))
+    if result.interval_score is not None:
+        summary.lines.append(("interval score", f"{result.interval_score:.4g}"))
+    errors = ("rmse", "baseline_rmse", "error_rate", "baseline_error_rate")
+    names = (*errors, "coverage", "interval_score", "level", "standardised")
     summary.record |= {name: getattr(result, name) for name in names}
     summary.record |= {"hidden": result.count, "rank": result.fit.rank}
 

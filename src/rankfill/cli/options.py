@@ -1,6 +1,7 @@
 """The groups of options that commands share. Their docstrings are the text of --help."""
 
 import codecs
+import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +12,9 @@ from rankfill.errors import InputError
 from rankfill.files.options import ReadOptions
 
 Words = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, consume_multiple=False)]
+
+Stream = Parameter(allow_leading_hyphen=True)
+"""For a path that may be "-"."""
 
 _SEPARATOR_NAMES = {
     "tab": "\t",
@@ -25,14 +29,16 @@ _SEPARATOR_NAMES = {
 @Parameter(name="*", group=Group("Outputs", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
-    output: Annotated[Path | None, Parameter(alias="-o")] = None
-    """The file to write, in the format of its suffix; a folder for a folder of images."""
-    intervals: Path | None = None
-    """Also write each new value with its lower and upper end."""
+    output: Annotated[Path | None, Parameter(alias="-o"), Stream] = None
+    """The file to write, in the format of its suffix; a folder for images; - for stdout."""
+    intervals: Annotated[Path | None, Stream] = None
+    """Also write each new value with its lower and upper end, and each label's probability."""
     level: float = 0.9
     """How often an interval should hold the true value."""
     imputations: Annotated[int | None, Parameter(metavar="N")] = None
     """Also write N copies with the holes drawn at random, as OUT-1, OUT-2 and so on."""
+    stacked: Annotated[Path | None, Stream] = None
+    """Write those copies as this one table, numbered in a column "imputation"."""
     report: Path | None = None
     """Also write an HTML page on what was filled and how far to trust it."""
     save: Path | None = None
@@ -57,7 +63,7 @@ class Spelling:
     )
     """The decimal mark, a point or a comma. Found if left out."""
     encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
-    """Such as cp1251. Unicode, Windows-1252 and East Asian ones are found."""
+    """Such as cp1251. Unicode or else Windows-1252 if left out."""
     sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
     """The worksheet, by name or number. The first with a table if left out."""
 
@@ -82,16 +88,34 @@ class Spelling:
 class Source(Spelling):
     long: bool = False
     """Each line is one cell: row, column, value."""
-    missing: Annotated[Words, Parameter(metavar="MARKER")] = ()
-    """Another marker of a hole, such as -999. May be repeated."""
+    missing: Annotated[Words, Parameter(metavar="[COL=]MARKER")] = ()
+    """Another marker of a hole, such as -999, in all columns or in some. May be repeated."""
+    no_markers: bool = False
+    """Every other value is data: a far-out one such as 99999, and NA among labels."""
+    absent: Literal["hole", "zero"] | None = None
+    """What a pair that a long or .mtx file lacks is. A hole if left out."""
+    types: Annotated[Words, Parameter(name="--type", metavar="COL=KIND")] = ()
+    """continuous, binary, ordinal, nominal, count, semicontinuous, circular, group, time or ignore.
+    Labels get their order as in size=ordinal:S,M,L. May be repeated."""
     columns: Annotated[Words, Parameter(metavar="A,B")] = ()
-    """Model just these columns, by name or number. With --long: row, column and value."""
+    """Model just these: names, numbers, ranges such as q1:q9 or patterns such as 'LFQ*'.
+    With --long: row, column and value."""
     include: Annotated[Words, Parameter(metavar="A,B")] = ()
     """Model these columns too."""
     exclude: Annotated[Words, Parameter(metavar="A,B")] = ()
     """Carry these columns through unmodelled."""
     mask: Path | None = None
     """An image that is white at the holes, or a folder with one for each image."""
+
+    def checked(self, **more: Any) -> ReadOptions:
+        from rankfill.data.roles import KINDS
+
+        for entry in self.types:
+            if not re.match(rf"(?s).+=({'|'.join(KINDS)}|auto)$|.+=ordinal:.", entry):
+                raise InputError(
+                    f"--type takes COLUMN=KIND, not {entry!r}. The kinds are {', '.join(KINDS)}."
+                )
+        return super().checked(**more)
 
 
 @Parameter(name="*", group=Group("Model", sort_key=3))

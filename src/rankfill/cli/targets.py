@@ -1,25 +1,33 @@
-"""The files that a job will write."""
+"""The files that a job will write, checked before any work is done."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from rankfill.atomic import check_writable
 from rankfill.cli.options import Outputs
-from rankfill.files.formats import refuse_foreign
-from rankfill.files.output import check_targets
+from rankfill.errors import InputError
+from rankfill.files.formats import STDIN, STDOUT, check_suffix, suffix
 
 
 def numbered(path: Path, tag: int | str) -> Path:
-    return path.with_stem(f"{path.stem}-{tag}")
+    """Such as "out-1.csv.gz"."""
+    stem = path.stem if suffix(path) == path.suffix.lower() else Path(path.stem).stem
+    return path.with_name(f"{stem}-{tag}{path.name.removeprefix(stem)}")
+
+
+def copies(outputs: Outputs) -> list[Path]:
+    """The imputations' files, if each has its own."""
+    if outputs.output is None or outputs.stacked is not None:
+        return []
+    return [numbered(outputs.output, n) for n in range(1, 1 + (outputs.imputations or 0))]
 
 
 def written(outputs: Outputs) -> list[Path]:
-    copies = range(1, 1 + (outputs.imputations or 0))
-    tables = (
-        [outputs.output, *(numbered(outputs.output, n) for n in copies)] if outputs.output else []
-    )
-    return [*tables, *filter(None, (outputs.intervals, outputs.report, outputs.save))]
+    others = (outputs.stacked, outputs.intervals, outputs.report, outputs.save)
+    return list(filter(None, (outputs.output, *copies(outputs), *others)))
 
 
 def check_outputs(
@@ -31,9 +39,38 @@ def check_outputs(
     targets, inputs = list(filter(None, other_outputs)), list(filter(None, other_inputs))
     for path, outputs in jobs:
         targets += written(outputs)
-        for table in filter(None, (outputs.output, outputs.intervals)):
-            refuse_foreign(table)
+        for table in filter(None, (outputs.output, outputs.intervals, outputs.stacked)):
+            check_suffix(table, path)
         output = outputs.output
-        if not (outputs.overwrite and output and output.exists() and output.samefile(path)):
+        may_replace = outputs.overwrite and output and output.exists() and path.exists()
+        if not (may_replace and output and output.samefile(path)):
             inputs.append(path)
     check_targets(targets, inputs)
+
+
+def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    protected = {_identity(path) for path in inputs if path != STDIN}
+    seen = set()
+    for target in targets:
+        if str(target) == "-":
+            raise InputError("Only a table can go to standard output. Name a file.")
+        if target.resolve() in seen:
+            raise InputError(f"Two outputs would be written to {target}. Give each its own name.")
+        seen.add(target.resolve())
+        if target != STDOUT:
+            check_writable(target)
+        if not target.exists():
+            continue
+        if _identity(target) in protected:
+            raise InputError(
+                f"{target} is an input. Name another file, or give --overwrite to let -o replace "
+                "the file being filled."
+            )
+        if not target.is_file() or not os.access(target, os.W_OK):
+            raise InputError(f"{target} is read-only or not an ordinary file. Name another.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every link to a file, and for every spelling of its name."""
+    status = path.stat()
+    return status.st_dev, status.st_ino

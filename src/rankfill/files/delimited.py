@@ -2,117 +2,85 @@
 
 from __future__ import annotations
 
-import codecs
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import chardet
 import numpy as np
 import polars as pl
 
 from rankfill.arrays import Array
-from rankfill.data import memory
-from rankfill.errors import InputError
 from rankfill.files import limits, numbers
-from rankfill.files.formulas import defused
+from rankfill.files.dialect import SEPARATORS, read_text
+from rankfill.files.frames import defused, quoted
 from rankfill.files.grid import Grid
+from rankfill.files.numbers import COMMA, COMMA_OR_GROUP, MISSING, NUMBER, POINT, TEXT
 from rankfill.files.options import ReadOptions
+from rankfill.threads import Threads
 
-# A table has too little prose to tell one-byte code pages apart: given them all, the detector takes
-# "Größe" for Icelandic. Text in another one still comes back byte for byte in a text output.
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp932", "gb18030", "cp949"),
-]
-_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,8}[\x80-\xff][\x40-\xff]*")
-_ENCODING_BYTES = 2**20
-_SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _HIDDEN = "\ufdd0"  # Unicode keeps this one out of files, for uses like ours.
-_SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**14, 60
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a text file is spelled."""
-
-    separator: str = ","
-    encoding: str = "utf-8"
-    byte_order_mark: bytes = b""
-    newline: str = "\n"
-    decimal: str = "."
-
-    def suited_to(self, path: Path) -> Dialect:
-        """With the separator that the suffix of `path` promises, if it promises one."""
-        suffix = path.suffix.lower()
-        if suffix == ".csv" and self.separator not in ",;":
-            return replace(self, separator="," if self.decimal == "." else ";")
-        return replace(self, separator="\t") if suffix in (".tsv", ".tab") else self
+_WIDEST = 1000
+"""Past this many columns, reading by column is no quicker."""
 
 
 class Delimited(Grid):
-    """A text file of separated fields."""
+    """A text file of separated fields. A CSV parser alone would forget quotes and padding."""
 
     separator: str
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path = path
-        memory.require(4 * path.stat().st_size, f"reading {path.name}")
-        text, encoding, mark = _decoded(path, options.encoding)
-        self.separator = options.separator or _sniffed(path, text, options)
-        ending = re.search(r"\r\n?|\n", text)
-        self.dialect = Dialect(self.separator, encoding, mark, ending[0] if ending else "\n")
-        self._has_quotes = '"' in text
-        self._lines = self._records(text)
-        del text
+        data, self.dialect = read_text(path, options)
+        self.path, self.separator, self._markers = path, self.dialect.separator, options.markers
+        self._between, padding = rf"\x{{{ord(self.separator):x}}}", " *" * (self.separator != " ")
+        self._in_quotes, self._has_quotes = rf'{padding}"(?:[^"]|"")*"{padding}', b'"' in data
+        self._lines = self._records(data)
+        del data
         self.lengths = self._count_fields()
         if self.separator == " " and len(np.unique(self.lengths[self.lengths > 1])) > 1:
             # Columns lined up with runs of spaces.
-            self._lines = self._lines.str.strip_chars().str.replace_all(" +", " ")
+            self._lines = self._lines.str.strip_chars().str.replace_all('("[^"]*")|( ) +', "$1$2")
             self.lengths = self._count_fields()
         self.shape = (len(self._lines), int(self.lengths.max()))
         limits.check(path, self.shape[0] * self.shape[1], limits.TABLE_CELLS, "cells", 30)
-        self.facts = {
-            "separator": _SEPARATORS.get(self.separator, self.separator),
-            "encoding": encoding,
-        }
-        self.parse(options.missing)
+        name = SEPARATORS.get(self.separator, self.separator)
+        self.facts = {"separator": name, "encoding": self.dialect.encoding}
+        self._parse()
 
-    def _records(self, text: str) -> pl.Series:
-        """The lines without their ends, and with `_HIDDEN` for each separator in quotes.
-
-        A CSV parser would do, but it forgets which fields were quoted and padded.
-        """
-        separator, padding = rf"\x{{{ord(self.separator):x}}}", " *" * (self.separator != " ")
-        in_quotes = rf'{padding}"(?:[^"]|"")*"{padding}'
-        lines = pl.read_lines(text.encode()).to_series()
+    def _records(self, data: bytes) -> pl.Series:
+        """The lines without their ends. One goes on past a line end in quotes."""
+        lines = pl.read_lines(data).to_series()
         unclosed = self._has_quotes and (lines.str.count_matches('"', literal=True) % 2).sum()
-        if unclosed or ("\r" in text and lines.str.contains("\r", literal=True).any()):
-            field = rf"(?:{in_quotes}|[^{separator}\r\n]*)"
-            whole = pl.Series([text if text.endswith(("\r", "\n")) else f"{text}\n"])
-            records = whole.str.extract_all(rf"{field}(?:{separator}{field})*(?:\r\n|\r|\n)")
-            lines = records.explode().str.strip_chars_end("\r\n")
-        if not self._has_quotes:
-            return lines.rechunk()
-        # A piece is a quoted field, a run of fields without quotes, or a field such as: 5" disk.
-        pattern = rf'(?:{in_quotes}|[^"]*|[^{separator}]*){separator}'
-        piece = pl.element().str.strip_suffix(self.separator)
-        hidden = piece.str.replace_all(self.separator, _HIDDEN, literal=True)
-        pieces = (pl.first() + self.separator).str.extract_all(pattern)
-        pieces = pieces.list.eval(pl.when(piece.str.contains('"')).then(hidden).otherwise(piece))
-        return _in_parallel(lines, pieces.list.join(self.separator))
+        if unclosed or (b"\r" in data and lines.str.contains("\r", literal=True).any()):
+            field = rf"(?:{self._in_quotes}|[^{self._between}\r\n]*)"
+            whole = pl.Series([data.decode() + "\n" * (not data.endswith((b"\r", b"\n")))])
+            records = whole.str.extract_all(rf"{field}(?:{self._between}{field})*(?:\r\n|\r|\n)")
+            lines = pl.Series(records[0]).str.strip_chars_end("\r\n")
+        return lines
 
     def _count_fields(self) -> Array:
-        counts = _in_parallel(
-            self._lines, pl.first().str.count_matches(self.separator, literal=True)
-        )
-        return counts.to_numpy().astype(np.int64) + 1
+        count = pl.first().str.count_matches(self.separator, literal=True)
+        if self._has_quotes:
+            runs = rf"(?:^|{self._between})(?:{self._in_quotes}(?:{self._between}|$))+"
+            within = pl.first().str.extract_all(runs).list.join("")
+            count -= (
+                within.str.extract_all('"[^"]*"').list.join("").str.count_matches(self._between)
+            )
+        return self._lines.to_frame().select(count).to_series().to_numpy().astype(np.int64) + 1
 
     def _fields(self, rows: Array) -> pl.Series:
-        """The cells of those rows as they were typed; null past the end of a short line."""
-        lengths, width = self.lengths[rows], self.shape[1]
-        fields = self._lines.gather(rows).str.split(self.separator).explode()
+        """The cells as typed, with `_HIDDEN` for a separator in quotes; null past a line's end."""
+        lines, lengths, width = self._lines.gather(rows), self.lengths[rows], self.shape[1]
+        if self._has_quotes:
+            # A piece is a quoted field, a run of fields without quotes, or a field like: 5" disk.
+            pattern = rf'(?:{self._in_quotes}|[^"]*|[^{self._between}]*){self._between}'
+            piece = pl.element().str.strip_suffix(self.separator)
+            hidden = piece.str.replace_all(self.separator, _HIDDEN, literal=True)
+            pieces = (lines + self.separator).str.extract_all(pattern)
+            pieces = pieces.list.eval(
+                pl.when(piece.str.contains('"')).then(hidden).otherwise(piece)
+            )
+            lines = pieces.list.join(self.separator)
+        fields = lines.str.split(self.separator).explode()
         if (lengths < width).any():
             present = (np.arange(width) < lengths[:, None]).ravel()
             fields = fields.gather(pl.Series(np.cumsum(present) - 1).set(pl.Series(~present), None))
@@ -120,8 +88,7 @@ class Delimited(Grid):
 
     def _plain(self, fields: pl.Series) -> pl.Series:
         fields = fields.fill_null("")
-        if self._has_quotes:
-            at = fields.str.contains('"', literal=True).arg_true()
+        if len(at := fields.str.contains('"', literal=True).arg_true()):
             bare = fields.gather(at).str.strip_chars(" ")
             inner = bare.str.strip_prefix('"').str.strip_suffix('"')
             enclosed = inner.str.len_bytes() + 2 == bare.str.len_bytes()
@@ -129,122 +96,106 @@ class Delimited(Grid):
             fields = fields.scatter(at, inner.zip_with(enclosed, bare))
         return fields
 
+    def text(self, rows: Array) -> pl.Series:
+        return self._plain(self._fields(rows))
+
+    def quoted(self, rows: Array) -> Array:
+        marks = self._fields(rows).str.contains('^ *"').fill_null(False)
+        return marks.to_numpy().reshape(len(rows), -1)
+
     def line(self, row: int) -> int:
         return row + 1 + int(self._lines[:row].str.count_matches("\n", literal=True).sum())
+
+    def column_text(self, rows: Array, columns: Sequence[int]) -> list[pl.Series]:
+        others = [at for at in columns if at not in self._kept]
+        split = dict(zip(others, super().column_text(rows, others), strict=True))
+        return [split[at] if at in split else self._kept[at].gather(rows) for at in columns]
+
+    def _parse(self) -> None:
+        """Set `values` and `kinds`. The first chunk shows what polars can read of the others."""
+        self.values, self.kinds = (np.empty(self.shape, kind, "F") for kind in (float, np.uint8))
+        (first, *rest), width = self.chunks(np.arange(self.shape[0])), self.shape[1]
+        text, kinds = self._by_cell(first), self.kinds[len(first) // 2 : len(first)]
+        is_plain = ((kinds != TEXT) & (kinds <= COMMA_OR_GROUP)).all(axis=0)
+        is_plain[0] = False  # It often names the rows, so its text is kept.
+        marks = [mark for mark in (POINT, COMMA) if (kinds[:, is_plain] == mark).any()]
+        marks = marks or [POINT if self.separator == "," else NUMBER]
+        holes = text.filter(self.kinds[first].ravel() == MISSING).mode().sort()[:1].to_list()
+        kept = np.flatnonzero(~is_plain).tolist()
+
+        def parse(rows: Array) -> list[pl.Series]:
+            quick = len(marks) == 1 and (self.lengths[rows] == width).all() and width <= _WIDEST
+            if quick and rows[0] and (columns := self._by_column(rows, is_plain, marks[0], holes)):
+                return columns
+            cells = text if rows is first else self._by_cell(rows)
+            return [cells.gather_every(width, at) for at in kept]
+
+        with Threads(pl.thread_pool_size()) as threads:
+            parts = zip(kept, *threads.map(parse, [first, *rest]), strict=True)
+        self._kept = {at: pl.concat(pieces, rechunk=True) for at, *pieces in parts}
+
+    def _by_cell(self, rows: Array) -> pl.Series:
+        text, block = self.text(rows), slice(rows[0], rows[-1] + 1)
+        parsed = numbers.parse(text, self._markers)
+        self.values[block], self.kinds[block] = (part.reshape(len(rows), -1) for part in parsed)
+        return text
+
+    def _by_column(self, rows: Array, is_plain: Array, mark: int, holes: Any) -> list[pl.Series]:
+        """The text of the columns that are not plain numbers, or nothing if any cell is unusual."""
+        block, number = slice(rows[0], rows[-1] + 1), pl.Int64 if mark == NUMBER else pl.Float64
+        data = self._lines[block].str.join("\n").cast(pl.Binary).item()
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                schema={str(at): number if flag else pl.String for at, flag in enumerate(is_plain)},
+                null_values={str(at): hole for at in np.flatnonzero(is_plain) for hole in holes},
+                decimal_comma=mark == COMMA,
+            )
+        except pl.exceptions.PolarsError:
+            return []
+        words = [column.fill_null("") for column in frame if column.dtype == pl.String]
+        text, values, kinds = pl.concat(words), self.values[block], self.kinds[block]
+        grouped = mark == COMMA and data.count(b".") > text.str.count_matches("[.]").sum()
+        if len(frame) != len(rows) or grouped or text.str.contains('"', literal=True).any():
+            return []
+        plain = frame.select(pl.selectors.numeric()).to_numpy().reshape(len(rows), -1)
+        values[:, is_plain] = plain
+        fractions = np.uint8(mark - NUMBER) * (plain != np.rint(plain))
+        kinds[:, is_plain] = (plain == plain) * (NUMBER + fractions)
+        parsed = (part.reshape(len(words), -1).T for part in numbers.parse(text, self._markers))
+        values[:, ~is_plain], kinds[:, ~is_plain] = parsed
+        return words if kinds.any(axis=1).all() and not np.isinf(plain).any() else []
+
+    def typed(self, rows: Array, cols: Array) -> pl.Series:
+        """Those cells as the file has them, with their quotes."""
+        distinct, order = np.unique(rows, return_inverse=True)
+        return self._fields(distinct).gather(order * self.shape[1] + cols)
 
     def edited(
         self, span: Array, rows: Array, cols: Array, fills: pl.Series, separator: str, defuse: bool
     ) -> Iterator[tuple[str, int]]:
         """The lines of `span`, in runs, each with the number of formulas defused in it.
 
-        `fills` go to the cells `rows`, `cols`, which are in row order.
+        `fills`, spelled as `typed` spells cells, go to the cells `rows`, `cols`, in row order.
         """
         width = self.shape[1]
-        fills = quoted(fills, separator)
         for chunk in self.chunks(span):
-            first, stop = np.searchsorted(rows, [chunk[0], chunk[-1] + 1])
-            fields = self._fields(chunk)
+            first, stop = np.searchsorted(rows, [chunk[0], chunk[-1] + 1]).tolist()
+            local, own, formulas = rows[first:stop] - chunk[0], cols[first:stop], 0
+            fields = self._fields(chunk).scatter(local * width + own, fills[first:stop])
             if separator != self.separator:
                 fields = quoted(self._plain(fields), separator).set(fields.is_null(), None)
-            formulas = 0
             if defuse:
-                words = np.flatnonzero(self.kinds[chunk] == numbers.TEXT)
+                words = np.union1d(np.flatnonzero(self.kinds[chunk] == TEXT), local * width + own)
                 safe, formulas = defused(fields.gather(words))
                 fields = fields.scatter(words, safe) if formulas else fields
-            local = rows[first:stop] - chunk[0]
-            fields = fields.scatter(local * width + cols[first:stop], fills[int(first) : int(stop)])
             if fields.has_nulls():  # A short line grows as far as its last fill.
                 lengths = self.lengths[chunk]
-                np.maximum.at(lengths, local, cols[first:stop] + 1)
+                np.maximum.at(lengths, local, own + 1)
                 beyond = pl.Series((np.arange(width) >= lengths[:, None]).ravel())
                 fields = fields.fill_null("").set(beyond, None)
             lines = fields.reshape((len(chunk), width)).arr.join(separator)
             text = lines.str.join(self.dialect.newline).item() + self.dialect.newline
             yield text.replace(_HIDDEN, self.separator), formulas
-
-
-def _in_parallel(lines: pl.Series, expression: pl.Expr) -> pl.Series:
-    return (
-        lines.to_frame().lazy().select(expression).collect(engine="streaming").to_series().rechunk()
-    )
-
-
-def quoted(text: pl.Series, separator: str) -> pl.Series:
-    """Fields in quotes where they need them."""
-    needs = text.str.contains_any([separator, '"', "\n", "\r"]).fill_null(False)
-    if not needs.any():
-        return text
-    return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(needs, text)
-
-
-def write_text(path: Path, pieces: Iterable[str], dialect: Dialect) -> None:
-    with path.open("wb") as file:
-        file.write(dialect.byte_order_mark)
-        for piece in pieces:
-            file.write(piece.encode(dialect.encoding))
-
-
-def _decoded(path: Path, encoding: str | None) -> tuple[str, str, bytes]:
-    """The text, a codec that writes no byte-order mark of its own, and the file's mark."""
-    raw = path.read_bytes()
-    if not raw:
-        raise InputError(f"{path.name} is empty.")
-    name = encoding or _detected_encoding(raw)
-    codec = codecs.lookup(name or "utf-8").name.removesuffix("-sig").replace("ascii", "utf-8")
-    if codec == "utf-16":
-        codec += "-be" if raw.startswith(codecs.BOM_UTF16_BE) else "-le"
-    try:
-        text = raw.decode(codec) if name else None
-    except UnicodeDecodeError:
-        text = None
-    if text is None:
-        raise InputError(
-            f"{path.name} is not {encoding or 'plain'} text. Unpack it if it is compressed, give "
-            "it the suffix of its format, or name its encoding with --encoding."
-        )
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    if not (text := text.removeprefix(mark)) or text.isspace():
-        raise InputError(f"{path.name} is empty.")
-    return text, codec, mark.encode(codec)
-
-
-def _detected_encoding(raw: bytes) -> str | None:
-    """Digits drown the evidence of a few accents, so the detector sees the accented words alone."""
-    if not raw.isascii() and b"\0" not in raw:  # UTF-16 shows in its zero bytes.
-        first = int((np.frombuffer(raw, np.uint8) > 127).argmax())
-        end = raw.find(b"\n", first + _ENCODING_BYTES)
-        raw = b" ".join(_ACCENTED_WORD.findall(raw[max(0, first - 8) : end if end > 0 else None]))
-    return chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
-
-
-def _sniffed(path: Path, text: str, options: ReadOptions) -> str:
-    """The separator. MovieLens's "::" comes out as ":" with empty columns between."""
-    from clevercsv import Detector
-
-    lines = text[:_SAMPLE_CHARACTERS].replace("\0", "").splitlines()
-    whole = lines[:-1] if len(lines) > 3 and len(text) > _SAMPLE_CHARACTERS else lines
-    if not options.long and _is_one_column_with_commas(path, whole, options):
-        return ";"  # Any separator that the file lacks, and that suits decimal commas.
-    choices = [*_SEPARATORS, *([":"] if options.long else [])]
-    dialect = Detector().detect("\n".join(whole[:_SAMPLE_LINES]), delimiters=choices)
-    if dialect is None:
-        raise InputError("The separator between fields is unclear. Name it with --separator.")
-    return str(dialect.delimiter or ",")
-
-
-def _is_one_column_with_commas(path: Path, lines: list[str], options: ReadOptions) -> bool:
-    """Whether lines such as "1,5" are one number each, which a sniffer would split in two."""
-    cells = [line for line in lines if line.strip() and not line.startswith("#")]
-    split = [cell for cell in cells if "," in cell]
-    if not split or not all(re.fullmatch(r"[^,]*\d,\d[^,]*", cell) for cell in split):
-        return False
-    if (numbers.parse(pl.Series(split))[1] < numbers.NUMBER).any():
-        return False
-    if len(split) < len(cells):  # A name, a marker or a whole number stands alone on its line.
-        return True
-    if options.decimal is None:
-        raise InputError(
-            f"{path.name} could hold one column or two: a line reads {split[0].strip()!r}. Give "
-            "--decimal , if that is one number, or --separator , if it is two."
-        )
-    return options.decimal == ","

@@ -10,10 +10,8 @@ import numpy as np
 import polars as pl
 
 from rankfill.arrays import Array
-from rankfill.files import numbers
-from rankfill.threads import Threads
 
-CHUNK_CELLS = 2**17
+CHUNK_CELLS = 2**18
 """Cells handled at once: few enough to stay in the processor's cache."""
 
 
@@ -31,21 +29,20 @@ class Grid(ABC):
     lengths: Array
     """(rows,) the number of fields on each line."""
     separator: str | None = None
+    sheet = ""
+    """The worksheet's name, if its workbook can be edited."""
 
     @abstractmethod
-    def _fields(self, rows: Array) -> pl.Series:
-        """The cells of those rows, row after row, as the file holds them."""
-
-    def _plain(self, fields: pl.Series) -> pl.Series:
-        return fields
-
     def text(self, rows: Array) -> pl.Series:
         """The cells of those rows, row after row, unquoted; "" where a cell is empty."""
-        return self._plain(self._fields(rows))
 
-    @abstractmethod
+    def quoted(self, rows: Array) -> Array:
+        """(rows, columns) which of their cells stand in quotes."""
+        return np.zeros((len(rows), self.shape[1]), bool)
+
     def line(self, row: int) -> int:
         """The number that an editor or a spreadsheet shows beside the row."""
+        return row + 1
 
     def place(self, row: int, column: int) -> str:
         return f"line {self.line(row)}, field {column + 1}"
@@ -55,29 +52,10 @@ class Grid(ABC):
 
     def column_text(self, rows: Array, columns: Sequence[int]) -> list[pl.Series]:
         """For each of `columns`, its cells in `rows`."""
-        width = self.shape[1]
-
-        def pick(chunk: Array) -> list[pl.Series]:
-            cells = self._fields(chunk)
-            return [cells.gather_every(width, column) for column in columns]
-
-        with Threads(pl.thread_pool_size()) as threads:
-            parts = threads.map(pick, self.chunks(rows) if columns else [])
-        return [self._plain(pl.concat(pieces, rechunk=True)) for pieces in zip(*parts, strict=True)]
+        chunks = map(self.text, self.chunks(rows) if columns else ())
+        parts = [[cells.gather_every(self.shape[1], at) for at in columns] for cells in chunks]
+        return [pl.concat(pieces, rechunk=True) for pieces in zip(*parts, strict=True)]
 
     def chunks(self, rows: Array) -> Iterator[Array]:
         step = max(1, CHUNK_CELLS // self.shape[1])
         return (rows[start : start + step] for start in range(0, len(rows), step))
-
-    def parse(self, markers: Sequence[str]) -> None:
-        """Set `values` and `kinds` from the text."""
-        self.values, self.kinds = np.empty(self.shape), np.empty(self.shape, np.uint8)
-
-        def parse_rows(rows: Array) -> None:
-            values, kinds = numbers.parse(self.text(rows), markers)
-            block = slice(rows[0], rows[-1] + 1)
-            self.values[block] = values.reshape(len(rows), -1)
-            self.kinds[block] = kinds.reshape(len(rows), -1)
-
-        with Threads(pl.thread_pool_size()) as threads:
-            threads.map(parse_rows, self.chunks(np.arange(self.shape[0])))

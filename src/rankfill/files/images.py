@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from rankfill.arrays import Array
 from rankfill.atomic import replacing
@@ -146,15 +145,8 @@ def _read_mask(path: Path) -> Array:
 
 
 def _decode(path: Path) -> _Stored:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Pillow's, on size: our limit is lower.
-            return _from_tiff(path) if path.suffix.lower() in _TIFF else _from_png_or_jpeg(path)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels.") from error
-    except Exception as error:  # Each codec has its own errors for a damaged file.
-        raise InputError(f"{path} cannot be read as PNG, JPEG or TIFF: {error}") from error
+    with limits.refusing_damage(path, "PNG, JPEG or TIFF"):
+        return _from_tiff(path) if path.suffix.lower() in _TIFF else _from_png_or_jpeg(path)
 
 
 def _check_size(path: Path, pixels: int, bands: int, frames: int) -> None:
@@ -166,16 +158,17 @@ def _check_size(path: Path, pixels: int, bands: int, frames: int) -> None:
 def _from_png_or_jpeg(path: Path) -> _Stored:
     import imagecodecs  # Pillow would drop the low byte of 16-bit colour.
 
-    with Image.open(path, formats=["PNG", "JPEG"]) as image:
-        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # MPO: a preview.
-        _check_size(path, image.width * image.height, 3, frames)
+    raw = path.read_bytes()  # `Image.open` would apply its own limit, which is above ours.
+    kind = PngImagePlugin.PngImageFile if raw[1:4] == b"PNG" else JpegImagePlugin.JpegImageFile
+    with kind(io.BytesIO(raw)) as image:
+        _check_size(path, image.width * image.height, 3, getattr(image, "n_frames", 1))
         exif, chunks = image.getexif(), None
         orientation = int(exif.pop(_ORIENTATION, 1))
         portable = {"exif": exif, **{name: image.info.get(name) for name in ("icc_profile", "dpi")}}
         if image.mode == "CMYK":
             del portable["icc_profile"]
         if image.format == "PNG":
-            samples, chunks = imagecodecs.png_decode(raw := path.read_bytes()), _chunks(raw)
+            samples, chunks = imagecodecs.png_decode(raw), _chunks(raw)
         else:
             samples = np.asarray(image.convert("L" if image.mode == "L" else "RGB"))
     alpha = {2: 1, 4: 3}.get(np.atleast_3d(samples).shape[2])

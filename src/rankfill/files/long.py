@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,12 @@ from rankfill.arrays import Array
 from rankfill.data import memory
 from rankfill.data.cells import Cells
 from rankfill.errors import InputError
-from rankfill.files.document import Document, Fills, Reading, Request
+from rankfill.files.document import Fills, Listed, Reading, Request
 from rankfill.files.matrices import holds_bare_matrix, write_matrix
 from rankfill.files.options import ReadOptions
-from rankfill.files.pairs import absent_pairs, adds_pairs
-from rankfill.files.roles import marker_warnings
 from rankfill.files.table import Edits, Table, as_labels
 
-_BATCH = 2**22
+_LOOK_UP_TABLE = 2**23
 _SORTS_AS_TEXT = (
     r"^[0-9]{4}(?:[-/][0-9]{2}(?:[-/][0-9]{2}(?:[ T][0-9:.]+Z?)?)?|[- ]?Q[1-4]|-?W[0-9]{2})$"
 )
@@ -34,8 +33,8 @@ def leading_columns(table: Table, options: ReadOptions, roles: tuple[str, ...]) 
         skipped = set(table.find(options.exclude, "--exclude"))
         if table.has_header and table.names[0] in ("", "Unnamed: 0"):
             skipped.add(0)  # The line numbers that pandas and R write.
-        used = (at for at, content in enumerate(table.contents) if content != "empty")
-        columns = _by_name(table, [at for at in used if at not in skipped], len(roles))
+        used = sorted(set(range(len(table.names))).difference(table.empty, skipped))
+        columns = _by_name(table, used, len(roles))
     if len(set(columns)) != len(roles) or len(columns) != len(roles):
         raise InputError(
             f"{table.path.name} needs a column for each of: {', '.join(roles)}. Name them in that "
@@ -71,14 +70,14 @@ def _warn_of_twins(labels: pl.Series, title: str, warnings: list[str]) -> None:
 
 
 class _Axis:
-    """The distinct labels of one column, in the order of the matrix."""
+    """The distinct labels of one column in the order of the matrix, and each line's position."""
 
     def __init__(self, table: Table, column: int) -> None:
-        self._column = table.labels(column)
-        distinct = self._column.unique().collect(engine="streaming").to_series().sort()
-        if distinct.has_nulls():
-            line = self._column.select(pl.col("label").is_null().arg_max()).collect().item()
+        (cells,) = table.held([column])
+        if cells.has_nulls() or cells.dtype.is_nested():
+            line = int(cells.is_null().arg_max() or 0)
             raise InputError(f"{table.place(line, column)} has no label. Give it one, or drop it.")
+        distinct = cells.to_frame().lazy().unique().collect(engine="streaming").to_series().sort()
         labels = as_labels(distinct)
         if labels.n_unique() < len(labels):  # Parquet labels that differ by spaces alone.
             labels = distinct.cast(pl.String)
@@ -91,106 +90,63 @@ class _Axis:
             self.ordered = key is numbers or labels.str.contains(_SORTS_AS_TEXT).all()
             distinct, labels = distinct.gather(key.arg_sort()), labels.gather(key.arg_sort())
         self.distinct, self.labels = distinct, labels.to_numpy()
-
-    def positions(self, count: int) -> Array:
-        """(count,) int32: the position of each line's label, looked up a batch at a time."""
-        found, done, look_up = np.empty(count, np.int32), 0, self._look_up()
-        for batch in self._column.collect_batches(chunk_size=_BATCH):
-            found[done : done + len(batch)] = look_up(batch.to_series())
-            done += len(batch)
-        return found
-
-    def _look_up(self) -> Callable[[pl.Series], Array]:
-        places, labels = np.arange(len(self.distinct), dtype=np.int32), self.labels
-        whole = self.distinct.dtype.is_integer() and labels.dtype.kind == "i"
-        if whole and 0 <= labels[0] <= labels[-1] < 2 * _BATCH:
-            table = np.empty(labels[-1] + 1, np.int32)  # Ten times as quick as hashing.
-            table[labels] = places
-            return lambda batch: table[batch.to_numpy()]
-        return lambda batch: batch.replace_strict(self.distinct, pl.Series(places)).to_numpy()
+        places = np.arange(len(distinct), dtype=np.int32)
+        if distinct.dtype.is_integer() and 0 <= distinct[0] <= distinct[-1] < _LOOK_UP_TABLE:
+            look_up = np.empty(distinct[-1] + 1, np.int32)  # Ten times as quick as hashing.
+            look_up[self.labels] = places
+            self.positions = look_up[cells.to_numpy()]
+        else:
+            self.positions = cells.replace_strict(distinct, pl.Series(places)).to_numpy()
 
 
-class LongDocument(Document):
+class LongDocument(Listed):
     def __init__(self, table: Table, options: ReadOptions) -> None:
-        self.table, self.path = table, table.path
+        self.table, self.count = table, table.height
         self.columns = leading_columns(table, options, ("row", "column", "value"))
-        values, limits = table.numbers(self.columns[2:])
-        self.dialect = table.dialect
-        table.warnings += marker_warnings(values, [table.title(self.columns[2])])
-        self._axes = [_Axis(table, column) for column in self.columns[:2]]
-        rows, cols = (axis.positions(table.height) for axis in self._axes)
-        # Of all the lines only the holes are kept: the model has its own copy of the rest.
-        self._hole_lines = np.flatnonzero(np.isnan(values[:, 0]))
-        self._holes = rows[self._hole_lines], cols[self._hole_lines]
-        row_axis, column_axis = self._axes
-        shape = len(row_axis.labels), len(column_axis.labels)
-        if limits is not None:
-            memory.require(24 * shape[0] * shape[1], "the limits of the censored cells")
-            self.limits = np.full(shape, np.nan)
-            self.limits[rows, cols] = limits[:, 0]
-        self._take_in(
-            Cells(rows, cols, values[:, 0], shape),
-            row_axis.labels,
-            column_axis.labels,
-            (not row_axis.ordered, not column_axis.ordered),
-        )
-        row, column, value = map(table.title, self.columns)
-        left = [
-            (table.title(at), "not a row, column or value")
-            for at, content in enumerate(table.contents)
-            if at not in self.columns and content != "empty"
-        ]
+        (row, column, value), last = map(table.title, self.columns), self.columns[2]
+        # The type of the file's column of values is that of all the matrix's columns.
+        types = tuple(re.sub(f"^{re.escape(value)}=", "*=", entry) for entry in options.types)
+        super().__init__(table.path, replace(options, types=types))
+        self._axes = rows, cols = _Axis(table, self.columns[0]), _Axis(table, self.columns[1])
+        if (read := table.read({last: "numbers"})[last]).doubt:
+            raise InputError(read.doubt)
+        table.modelled, self.dialect = {last: read.cells}, table.dialect
+        values = (read.cells if read.cells.dtype.is_float() else read.cells.cast(float)).to_numpy()
+        self.hole_lines = np.flatnonzero(np.isnan(values))
+        cells = Cells(rows.positions, cols.positions, values, (len(rows.labels), len(cols.labels)))
+        self._take_in(cells, rows.labels, cols.labels)
+        unordered = (not rows.ordered, not cols.ordered)
+        self.observations = replace(self.observations, unordered=unordered)
+        if np.ndim(read.limits):
+            memory.require(24 * self.shape[0] * self.shape[1], "the limits of the censored cells")
+            self.limits = np.full(self.shape, np.nan)
+            self.limits[rows.positions, cols.positions] = read.limits
+        others = sorted(set(range(len(table.names))).difference(self.columns, table.empty))
+        left = [(table.title(at), "not a row, column or value") for at in others]
         facts = table.facts | {"row labels": row, "column labels": column}
         self.reading = Reading(facts, [value], left, table.warnings)
 
-    def _adds_pairs(self, request: Request) -> bool:
-        listed = self.table.height if request.everywhere else len(self._hole_lines)
-        return adds_pairs(self.shape, request, listed)
+    def positions(self, lines: Array | slice) -> Sequence[Array]:
+        return [axis.positions[lines] for axis in self._axes]
 
     def check_output(self, path: Path, request: Request) -> None:
         size = self.shape[0] * self.shape[1]
         if holds_bare_matrix(path):
             memory.require(16 * size, f"the dense matrix for {path.name}", "Name a table format.")
         else:
-            added = size - self.table.height if self._adds_pairs(request) else 0
-            self.table.check_output(path, added)
-
-    def cells(self, request: Request) -> tuple[Array, Array]:
-        """Those of the lines, in their order, and then the absent pairs."""
-        rows, cols = self._holes
-        if request.everywhere:
-            rows, cols = (axis.positions(self.table.height) for axis in self._axes)
-        if not self._adds_pairs(request):
-            return rows, cols
-        seen = self.observations
-        more_rows, more_cols = absent_pairs(self.shape, (seen.rows, seen.cols), self._holes)
-        return np.concatenate([rows, more_rows]), np.concatenate([cols, more_cols])
+            self.table.check_output(path, size - self.count if self.adds_pairs(request) else 0)
 
     def write(self, path: Path, fills: Fills, request: Request) -> int:
-        if holds_bare_matrix(path):
-            write_matrix(path, matrix := fills.dense())
-            return matrix.size - (0 if request.everywhere else self.observations.count)
-        rows, cols = self.cells(request)
-        values = fills.at_cells(rows, cols)
-        lines = (
-            np.arange(self.table.height, dtype=np.uint32)
-            if request.everywhere
-            else self._hole_lines
-        )
-        listed, added = len(lines), {}
-        if len(values) > listed:
-            labels = [
-                a.distinct.gather(p[listed:]) for a, p in zip(self._axes, (rows, cols), strict=True)
-            ]
-            new = pl.Series(values[listed:], nan_to_null=True)
-            added = dict(zip(self.columns, [*labels, new], strict=True))
-        elif not request.everywhere and self.table.height < self.shape[0] * self.shape[1]:
-            self.reading.facts["absent pairs"] = "not added (--pairs all adds them)"
-        del rows, cols
-        count = int(np.count_nonzero(~np.isnan(values)))
-        values = values[:listed]
-        if (unknown := np.isnan(values)).any():
-            lines, values = lines[~unknown], values[~unknown]
-        column = np.broadcast_to(self.columns[2], len(lines))
-        self.table.write(path, Edits(lines, column, values, added), request.defuse)
-        return count
+        if not holds_bare_matrix(path):
+            return super().write(path, fills, request)
+        write_matrix(path, matrix := fills.dense())
+        return self._count_in(matrix, request)
+
+    def write_lines(self, path: Path, lines: Array, new: Sequence[Array], request: Request) -> None:
+        *places, more = (part[len(lines) :] for part in new)
+        labels = [axis.distinct.gather(at) for axis, at in zip(self._axes, places, strict=True)]
+        added = dict(zip(self.columns, [*labels, pl.Series(more, nan_to_null=True)], strict=True))
+        known = ~np.isnan(values := new[2][: len(lines)])
+        column = np.broadcast_to(self.columns[2], known.sum())
+        edits = Edits(lines[known], column, values[known], added if len(more) else {})
+        self.table.write(path, edits, request.defuse)

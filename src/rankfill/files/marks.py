@@ -1,6 +1,7 @@
 """Whether "1.234" and "1,234" are a little over one or over a thousand."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,12 @@ _MEND = "Give --decimal . or --decimal , to say which mark is the decimal one."
 
 
 def settle_marks(
-    values: Array,
-    kinds: Array,
-    stated: str | None,
-    separator: str | None,
-    quote: Callable[[int, int], str],
+    values: Array, kinds: Array, stated: str | None, separator: str | None, quotes: Sequence[Any]
 ) -> Array:
     """(columns,) whether the decimal mark is a comma. Thousands are mended in `values`.
 
-    A column's own numbers decide, then those of the other columns, then the separator. `quote`
-    names a cell and its text.
+    A column's own numbers decide, then those of the other columns, then the separator. Each of
+    `quotes` names a row's cell in its column, with its text.
     """
     kinds = kinds & KIND
     present = np.bitwise_or.reduce(np.uint8(1) << kinds, axis=0)
@@ -31,7 +28,7 @@ def settle_marks(
 
     def first(kind: int, columns: Array) -> str:
         column = int((columns & has(kind)).argmax())
-        return quote(int((kinds[:, column] == kind).argmax()), column)
+        return str(quotes[column](int((kinds[:, column] == kind).argmax())))
 
     point, comma = has(POINT), has(COMMA)
     if stated is not None:

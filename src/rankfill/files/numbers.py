@@ -10,7 +10,7 @@ import polars as pl
 from rankfill.arrays import Array
 
 MARKERS = (
-    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", r"\n", "?", ".", "..", "..."),
+    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", r"\n", "?", ":", ".", "..", "..."),
     *("-", "--", "–", "—", "#n/a", "#na", "#nv", "#n/d", "#null!"),
 )
 """Ways to say "missing", in lower case."""
@@ -22,10 +22,11 @@ POINT, COMMA = 4, 5
 POINT_OR_GROUP, COMMA_OR_GROUP = 6, 7
 """1.234 and 1,234, held as 1.234 until the rest of the file shows what the mark is."""
 KIND = 7
-CENSORED, SYMBOL = 8, 16
-"""Flags on a kind: <0.05, and a number with a currency or per cent sign."""
+CENSORED, SYMBOL, FLAGGED = 8, 16, 32
+"""Added to a kind: <0.05; a currency or per cent sign; a status such as "p" for provisional."""
 
 SYMBOLS = r"[\p{Sc}%]"
+_FLAGGED = r"^([-+0-9., ]*[0-9]|:)(?: +[bcdefnprsuz]{1,3}| *\*+)$"
 _TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _COULD_BE_NUMBER = rf"^[\d\s.,'’()<=≤+\-−–eE＋－．，＜％{SYMBOLS[1:-1]}]+$"
 
@@ -76,9 +77,11 @@ def _padded_or_comma(text: pl.Series, markers: Sequence[str]) -> tuple[Array, Ar
     known = [*MARKERS, *(marker.strip().lower() for marker in markers)]
     missing = words.str.to_lowercase().is_in(known).to_numpy()
     kinds[rest] = np.where(missing, MISSING, TEXT)
-    rest = rest[~missing & words.str.contains(_COULD_BE_NUMBER).to_numpy()]
-    if len(rest):
-        values[rest], kinds[rest] = _dressed(text.gather(rest))
+    if len(dressed := rest[~missing & words.str.contains(_COULD_BE_NUMBER).to_numpy()]):
+        values[dressed], kinds[dressed] = _dressed(text.gather(dressed))
+    if len(flagged := rest[~missing & words.str.contains(_FLAGGED).to_numpy()]):
+        values[flagged], own = parse(text.gather(flagged).str.extract(_FLAGGED))
+        kinds[flagged] = own + FLAGGED * (own >= NUMBER)
     return values, kinds
 
 

@@ -37,20 +37,53 @@ class Outline:
     body: Array
     """The grid's rows that hold data, ascending."""
 
+    def names(self, grid: Grid, warnings: list[str]) -> list[str]:
+        """The header's names, once the lines are seen to match it in length."""
+        header, lengths = self.header, grid.lengths[self.body]
+        names = [""] * grid.shape[1] if header is None else grid.row_text(header)
+        usual = int(np.bincount(lengths).argmax())
+        expected = usual if header is None else int(grid.lengths[header])
+        if expected < usual == lengths.min() == lengths.max():
+            labelled = grid.kinds[self.body[0], 0] == TEXT or grid.separator != ","
+            if not grid.kinds[self.body, expected:].any():
+                expected = usual
+            elif usual == expected + 1 and labelled:
+                names, expected = ["", *names[:-1]], usual  # R writes no name over row names.
+        named = max((at + 1 for at, name in enumerate(names) if name), default=expected)
+        exact = header is None or grid.separator == " "
+        if (wrong := lengths != expected if exact else lengths > expected).any():
+            at = int(wrong.argmax())
+            raise InputError(
+                f"Line {grid.line(self.body[at])} of {grid.path.name} has {lengths[at]} fields "
+                f"where {expected} are expected. Quote any value that holds the separator, or name "
+                "the right one with --separator."
+            )
+        if (short := lengths < named).any():
+            lines = _lines(grid, self.body[short])
+            warnings.append(f"Lines shorter than the header ({lines}) were taken to end in holes.")
+        return names
+
+    def facts(self, grid: Grid) -> dict[str, str]:
+        others = np.asarray(grid.kinds.any(axis=1))
+        blank = np.flatnonzero(~others[self.body[0] : self.body[-1]]) + self.body[0]
+        others[self.body] = others[[] if self.header is None else [self.header]] = False
+        lines = {"not data": np.flatnonzero(others), "left blank": blank}
+        header = "none" if self.header is None else f"line {grid.line(self.header)}"
+        return {"header": header} | {key: _lines(grid, at) for key, at in lines.items() if len(at)}
+
+
+def _lines(grid: Grid, rows: Array) -> str:
+    more = f" and {len(rows) - 6:,} more" if len(rows) > 6 else ""
+    return f"line{'s' * (len(rows) > 1)} {', '.join(str(grid.line(row)) for row in rows[:6])}{more}"
+
 
 def find_outline(grid: Grid, options: ReadOptions) -> Outline:
     used = np.flatnonzero(grid.kinds.any(axis=1))
-    sample = grid.kinds[used[: 10 * _TOP]] >= NUMBER
-    if not sample.any():
-        raise InputError(
-            f"{grid.path.name} holds no rows of numbers. If it should, check the separator "
-            "(--separator) or the sheet (--sheet)."
-        )
-    start = int(sample.any(axis=1).argmax())
-    words = (grid.kinds[used[start : 10 * _TOP]] == TEXT).sum(axis=0)
-    finder = _Finder(grid, used, sample.sum(axis=0) >= np.maximum(words, 1))
+    if len(used) < 2 and not (grid.kinds >= NUMBER).any():
+        raise InputError(f"{grid.path.name} holds no rows of data. Check --separator or --sheet.")
+    finder = _Finder(grid, used)
     if options.header is None:
-        header = finder.header(numbers_can_head=not options.long)
+        header = finder.header(not options.long) if finder.count else finder.header_of_labels()
     else:
         header = stated_header(grid, options.header)
     rows = used if header is None else used[used > header]
@@ -110,12 +143,16 @@ class _Signs:
 
 
 class _Finder:
-    def __init__(self, grid: Grid, used: Array, numeric: Array) -> None:
-        self.grid = grid
-        self.used = used
-        self.numeric = numeric
-        self.count = int(numeric.sum())
-        self.labels = ~numeric & grid.kinds[used[1:_TOP]].any(axis=0)
+    def __init__(self, grid: Grid, used: Array) -> None:
+        self.grid, self.used, top = grid, used, used[: 10 * _TOP]
+        kinds, lengths = grid.kinds[top], grid.lengths[top]
+        with_numbers = (kinds >= NUMBER).any(axis=1)
+        self.length = np.bincount(lengths[with_numbers], minlength=1).argmax()
+        """That of most lines with numbers. The first of them starts the sample of the data."""
+        kinds = kinds[(with_numbers & (lengths == self.length)).argmax() :]
+        self.numeric = (kinds >= NUMBER).sum(axis=0) >= np.maximum((kinds == TEXT).sum(axis=0), 1)
+        self.count = int(self.numeric.sum())
+        self.labels = ~self.numeric & kinds[:_TOP].any(axis=0)
 
     def _tally(self, row: int) -> tuple[int, int, int]:
         """The row's words and numbers in the number columns, and its filled cells anywhere."""
@@ -128,8 +165,8 @@ class _Finder:
         return [text for text, kind in cells if kind == TEXT]
 
     def header(self, numbers_can_head: bool) -> int | None:
-        """The heading with the most different names, down to the first row full of numbers."""
-        best, most = None, 0
+        """Of the headings above the numbers, one as long as the data with the most names."""
+        best, most = None, (False, 0)
         narrowest = min(2, self.count + int(self.labels.sum()))
         for row in self.used[:_TOP].tolist():
             words, numbers, filled = self._tally(row)
@@ -142,27 +179,36 @@ class _Finder:
                 heads = self._numbers_head(row, words, beneath_header=best is not None)
             else:
                 heads = numbers > 0 and self._heads_long_file(row)
-            if heads and (names := len(set(self.grid.row_text(row)) - {""})) > most:
-                best, most = row, names
+            fits = bool(0 <= self.length - self.grid.lengths[row] <= 1)
+            if heads and (merit := (fits, len(set(self.grid.row_text(row)) - {""}))) > most:
+                best, most = row, merit
             if 2 * numbers > self.count and not self.is_title(row):
                 break
         return best
+
+    def header_of_labels(self) -> int | None:
+        """Without numbers, the first full row is a header unless one of its cells comes again."""
+        filled = np.count_nonzero(self.grid.kinds[self.used[:_TOP]], axis=1)
+        row = int(self.used[np.argmax(filled >= max(filled.max() - 1, min(2, filled.max())))])
+        return None if self._recurs(row, np.flatnonzero(self.grid.kinds[row]), _TOP) else row
+
+    def _recurs(self, row: int, columns: Array, rows: int | None = None) -> bool:
+        """Whether any of the row's cells in `columns` comes again in the `rows` rows below it."""
+        later, names = self.used[self.used > row][:rows], self.grid.row_text(row)
+        below = self.grid.column_text(later, columns.tolist()) if len(later) else []
+        return any(
+            names[at] in cells.str.strip_chars() for at, cells in zip(columns, below, strict=False)
+        )
 
     def _heads_long_file(self, row: int) -> bool:
         """Whether two names stand beside a 0, as pandas calls stacked values, or beside a year.
 
         In a line of data they would be labels, and come again below.
         """
-        grid, later = self.grid, self.used[self.used > row]
-        columns = np.flatnonzero(grid.kinds[row] == TEXT).tolist()
-        values = grid.values[row, grid.kinds[row] >= NUMBER]
-        if len(columns) < 2 or not len(later) or not ((values == 0) | _are_years(values)).all():
-            return False
-        names, below = grid.row_text(row), grid.column_text(later, columns)
-        return not any(
-            names[column] in labels.str.strip_chars()
-            for column, labels in zip(columns, below, strict=True)
-        )
+        kinds = self.grid.kinds[row]
+        columns, values = np.flatnonzero(kinds == TEXT), self.grid.values[row, kinds >= NUMBER]
+        named = len(columns) > 1 and ((values == 0) | _are_years(values)).all()
+        return bool(named and row < self.used[-1] and not self._recurs(row, columns))
 
     def _numbers_head(self, row: int, words: int, beneath_header: bool) -> bool:
         """Whether a row's numbers are years, wavelengths, doses or item codes rather than data."""
@@ -209,7 +255,7 @@ class _Finder:
         kinds = self.grid.kinds[row]
         if kinds[(kinds != EMPTY).argmax()] != TEXT:
             return False
-        short = self.grid.lengths[row] < np.median(self.grid.lengths[self.used[:_TOP]])
+        short = self.grid.lengths[row] < self.length
         return bool(
             (filled == 1 and self.count + self.labels.sum() > 1)
             or (short and (numbers == 0 or self._texts(row)[0].startswith("#")))
@@ -225,12 +271,14 @@ class _Finder:
         if set(self.grid.row_text(row)) <= _DASHES:  # "No unit", unless dashes mark holes below.
             below = self.grid.text(self.used[self.used > row][:_TOP])
             return not below.str.strip_chars().is_in(_DASHES - {""}).any()
-        texts = self._texts(row)
-        return words > 0 and (
-            any(map(_UNITS.fullmatch, texts))
-            or len(set(texts)) > self.labels.sum() + 1
-            or (words > 1 and not self.labels.any())
+        # Words over numbers are units or statistics. One that comes again, as "ND" would, is data.
+        worded = np.flatnonzero(self.numeric & (self.grid.kinds[row] == TEXT))
+        lone = (
+            words == 1 < self.count
+            and self.labels.any()
+            and not any(map(_UNITS.fullmatch, self._texts(row)))
         )
+        return words > 0 and not lone and not self._recurs(row, worded, _TOP)
 
     def without_footer(self, rows: Array) -> Array:
         stop = len(rows)

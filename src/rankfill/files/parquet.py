@@ -1,4 +1,4 @@
-"""A Parquet table, read column by column as each is needed and never held whole."""
+"""A Parquet table. Arrow carries it through, so only the columns that are filled can change."""
 
 from __future__ import annotations
 
@@ -6,122 +6,94 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from rankfill.arrays import Array
 from rankfill.atomic import replacing
 from rankfill.errors import InputError
-from rankfill.files import limits, numbers
+from rankfill.files import limits
 from rankfill.files.formats import family
 from rankfill.files.options import ReadOptions
-from rankfill.files.table import STRAY_MEND, Edits, Table
-
-
-@contextmanager
-def parquet_errors(path: Path) -> Iterator[None]:
-    """Columns are decoded as they are asked for, so damage can show at any step of reading."""
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path.name} cannot be read as Parquet: {cause}") from error
+from rankfill.files.table import Edits, Table, picks
 
 
 class ParquetTable(Table):
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options, self.has_header = path, options, True
-        self.facts, self.warnings = {}, []
-        scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-        schema = scan.collect_schema()
-        self.names, self._types = schema.names(), schema.dtypes()
-        self._scan = scan.rename({name: str(at) for at, name in enumerate(self.names)})
-        self.height = scan.select(pl.len()).collect().item()
-        if self.height == 0:
-            raise InputError(f"{path.name} holds no rows.")
+        super().__init__(path, options)
+        with self._opened() as file:
+            self._schema, self._about = file.schema_arrow, file.metadata
+            self._pandas = self._schema.pandas_metadata or {}
+        self.names, self.height = self._schema.names, self._about.num_rows
+        if self.height == 0 or len(set(self.names)) < len(self.names):
+            raise InputError(f"{path.name} holds no rows, or two columns of one name.")
         limits.check(path, self.height * len(self.names), limits.TABLE_CELLS, "cells", 8)
-        self._metadata = pl.read_parquet_metadata(path.resolve())
-        index = json.loads(self._metadata.get("pandas", "{}")).get("index_columns", ())
-        self.contents = [
-            "index" if name in index else _content(dtype) for name, dtype in schema.items()
-        ]
-        self._numbers: dict[int, pl.Series] = {}
+        index = self._pandas.get("index_columns", ())
+        self.index = [at for at, name in enumerate(self.names) if name in index]
+        self.empty = {at for at, kind in enumerate(self._schema.types) if kind == pa.null()}
 
-    def place(self, row: int, column: int) -> str:
-        return f"{self.path.name}, row {row + 1} of column {self.names[column]!r}"
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """In nanoseconds, the far dates of Spark's old timestamps would overflow."""
+        with limits.refusing_damage(self.path, "Parquet"), pa.OSFile(str(self.path)) as file:
+            yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
 
-    def numbers(self, columns: Sequence[int]) -> tuple[Array, Array | None]:
-        frame = self._scan.select(map(str, columns)).collect()
-        narrow = all(self._types[column] == pl.Float32 for column in columns)
-        values = np.empty((len(columns), self.height), np.float32 if narrow else np.float64).T
-        limits = None
-        for at, (column, cells) in enumerate(zip(columns, frame.get_columns(), strict=True)):
-            if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-                read = cells.cast(pl.Float32 if narrow else pl.Float64).to_numpy()
-                censored, bad = None, np.isinf(read)
-            else:
-                read, kinds = numbers.parse(cells.cast(pl.String), self.options.missing)
-                censored = (kinds & numbers.CENSORED) > 0
-                bad = np.isin(kinds & numbers.KIND, (numbers.TEXT, numbers.COMMA_OR_GROUP))
-                self._numbers[column] = pl.Series(read, nan_to_null=True)
-            if bad.any():
-                row = int(bad.argmax())
-                raise InputError(
-                    f"{self.place(row, column)} holds {cells[row]!r} in a column of numbers. "
-                    + STRAY_MEND
-                )
-            values[:, at] = read
-            if censored is not None and censored.any():
-                limits = np.full(values.shape, np.nan) if limits is None else limits
-                limits[censored, at], values[censored, at] = read[censored], np.nan
-        return numbers.blank_out(values, self.options.missing), limits
-
-    def peek(self, columns: Sequence[int], rows: int) -> Array:
-        return self._scan.select(map(str, columns)).head(rows).cast(pl.Float64).collect().to_numpy()
-
-    def labels(self, column: int) -> pl.LazyFrame:
-        return self._scan.select(label=str(column))
-
-    def frame(self, edits: Edits) -> pl.LazyFrame:
-        changes = list(edits.by_column())
-        originals = self._scan.select(str(column) for column, _, _ in changes).collect()
-        edited = []
-        for (column, rows, values), cells in zip(changes, originals.get_columns(), strict=True):
-            cells = self._numbers.get(column, cells).alias(str(column))
-            cells = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
-            edited.append(
-                cells.scatter(rows, pl.Series(values, nan_to_null=True).cast(cells.dtype))
-            )
-        if len(edited) <= 1:
-            return edits.appended_to(self._scan.with_columns(edited))
-        # `with_columns` takes time that grows with the square of the number of columns.
-        whole = self._scan.collect().to_dict() | {cells.name: cells for cells in edited}
-        return edits.appended_to(pl.LazyFrame(whole))
+    def held(self, columns: Sequence[int]) -> list[pl.Series]:
+        with self._opened() as file:
+            table = file.read([self.names[at] for at in columns])
+            return [_series(table[self.names[at]]) for at in columns]
 
     def check_output(self, path: Path, added_rows: int = 0) -> None:
         super().check_output(path, added_rows)
-        for name, dtype in zip(self.names, self._types, strict=True):
-            if family(path) == "text" and (dtype.is_nested() or dtype in (pl.Binary, pl.Duration)):
-                raise InputError(
-                    f"A text file cannot hold column {name!r}, of type {dtype}. Write .parquet."
-                )
+        for name, kind in zip(self.names, self._schema.types, strict=True):
+            if family(path) != "parquet" and not _is_flat(kind):
+                raise InputError(f"{path.name} cannot hold column {name!r} ({kind}). Use .parquet.")
 
     def write(self, path: Path, edits: Edits, defuse: bool) -> None:
         if family(path) != "parquet":
             super().write(path, edits, defuse)
             return
-        frame = self.frame(edits).rename({str(at): name for at, name in enumerate(self.names)})
-        metadata = self._metadata
-        if frame.collect_schema().dtypes() != self._types:  # These two describe the old types.
-            metadata = {k: v for k, v in metadata.items() if k not in ("ARROW:schema", "pandas")}
+        with self._opened() as file:
+            columns, fields = file.read().columns, list(self._schema)
+        for at, rows, values in edits.by_column():
+            if at in edits.labelled:
+                columns[at] = columns[at].take(picks(self.height, rows, values))
+            else:
+                columns[at] = self.edited(at, rows, values, edits).to_arrow()
+                fields[at] = fields[at].with_type(columns[at].type)
+        table, added = pa.table(columns, schema=pa.schema(fields)), {}
+        for at, new in edits.added.items():
+            fractions = new.dtype.is_float() and pa.types.is_integer(fields[at].type)
+            added[self.names[at]] = new.to_arrow().cast("double" if fractions else fields[at].type)
+        if added:
+            table = pa.concat_tables([table, pa.table(added)], promote_options="permissive")
+        changed = {f.name for f in table.schema if f.type != self._schema.field(f.name).type}
+        for entry in (e for e in self._pandas.get("columns", ()) if e["field_name"] in changed):
+            entry.update(pandas_type="float64", numpy_type="float64")
+        metadata = self._schema.metadata or {}
+        metadata |= {b"pandas": json.dumps(self._pandas)} if self._pandas else {}
+        codec = self._about.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
         with replacing(path) as draft:
-            frame.sink_parquet(draft, metadata=metadata)
+            pq.write_table(table.replace_schema_metadata(metadata), draft, compression=codec)
 
 
-def _content(dtype: pl.DataType) -> str:
-    if dtype.is_numeric():
-        return "numbers"
-    if dtype.is_temporal():
-        return "date"
-    return {pl.Boolean: "true or false", pl.Null: "empty"}.get(type(dtype), "text")
+def _is_flat(kind: Any) -> bool:
+    """Whether a cell is a number, a time or text."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    texts = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+    return bool(pa.types.is_primitive(kind) or pa.types.is_decimal128(kind) or kind in texts)
+
+
+def _series(cells: Any) -> pl.Series:
+    """Of what is not flat, polars sees nothing. It knows no time zones such as +05:30."""
+    if not _is_flat(cells.type):
+        return pl.repeat([], len(cells), dtype=pl.List(pl.Null), eager=True)
+    if (getattr(cells.type, "tz", None) or "UTC")[0] in "+-":
+        cells = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
+    if not pa.types.is_dictionary(cells.type):
+        return pl.Series(pl.from_arrow(cells, rechunk=False))
+    levels = pl.Series(cells.unify_dictionaries().chunk(0).dictionary).cast(pl.String)
+    text = pl.Series(cells.cast(cells.type.value_type)).cast(pl.String)
+    return text.cast(pl.Enum(levels) if cells.type.ordered else pl.Categorical())

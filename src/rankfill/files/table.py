@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-import csv
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rankfill.arrays import Array
-from rankfill.errors import InputError
-from rankfill.files.delimited import Dialect
+from rankfill.files import numbers
+from rankfill.files.dialect import Dialect
 from rankfill.files.frames import check_table_target, write_frame
+from rankfill.files.options import ReadOptions, find_columns, split_entry
 
-STRAY_MEND = "Correct it, name it with --missing if it marks a hole, or --exclude the column."
+QUANTITIES = ("numbers", "continuous", "count", "semicontinuous", "circular")
+"""The types for which a column must be read as numbers."""
+
+
+@dataclass(eq=False)
+class Column:
+    """A column in the dtype that a frame would give it, with null in its holes."""
+
+    cells: pl.Series
+    limits: Any = np.nan
+    """(rows,) the limit of each censored cell and NaN elsewhere, if it has any."""
+    doubt: str | None = None
+    """Why it cannot be filled as it stands. That is an error only if it is to be modelled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,8 @@ class Edits:
     values: Array = field(default_factory=lambda: np.empty(0))
     added: dict[int, pl.Series] = field(default_factory=dict)
     """The new rows' cells, by column; the last entry holds the numbers."""
+    labelled: Collection[int] = ()
+    """Columns whose `values` are rows to copy a cell from, so that a label keeps its spelling."""
 
     def by_column(self) -> Iterator[tuple[int, Array, Array]]:
         """Each edited column with its rows and their values."""
@@ -39,57 +54,101 @@ class Edits:
             for at in np.split(order, np.flatnonzero(np.diff(self.cols[order])) + 1):
                 yield int(self.cols[at[0]]), self.rows[at], self.values[at]
 
-    def appended_to(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        if not self.added:
-            return frame
-        added = pl.LazyFrame({str(column): cells for column, cells in self.added.items()})
-        value = str(list(self.added)[-1])
-        if frame.collect_schema()[value] == pl.Float32:
-            added = added.cast({value: pl.Float32})
-        return pl.concat([frame, added], how="diagonal_relaxed")
-
 
 class Table(ABC):
     """Named columns of equal height. Rows count from zero at the first row of data."""
 
-    path: Path
     names: list[str]
     """The header's text; "" where a column has none."""
-    has_header: bool
     height: int
-    contents: list[str]
-    """For each column: "numbers", "empty", or a word for what else it holds."""
-    facts: dict[str, str]
-    """How the file was read, for the summary."""
-    warnings: list[str]
+    has_header = True
+    empty: Collection[int] = ()
+    index: Collection[int] = ()
+    """The columns that pandas stored as its index."""
+    dialect = Dialect()
+    """How to spell a text file made from this table."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self.options = path, options
+        self.facts, self.warnings = dict[str, str](), list[str]()
+        self.modelled: dict[int, pl.Series] = {}
+        """The cells of the columns that may be edited."""
 
     @abstractmethod
-    def numbers(self, columns: Sequence[int]) -> tuple[Array, Array | None]:
-        """(height, columns) values with NaN in the holes, and the limits of censored cells if any.
+    def held(self, columns: Sequence[int]) -> list[pl.Series]:
+        """The columns as another format should get them: "NA" is a label like any."""
 
-        Anything else in those columns is an `InputError` that names the cell.
-        """
+    def read(self, wanted: Mapping[int, str | None]) -> dict[int, Column]:
+        """The columns for the model. `wanted` has each one's given type: "auto" for --include."""
+        columns = {}
+        for at, cells in zip(wanted, self.held(list(wanted)), strict=True):
+            columns[at] = column = Column(self._blanked(at, cells))
+            if wanted[at] in QUANTITIES and not cells.dtype.is_numeric():
+                text = cells.cast(pl.Int8 if cells.dtype == pl.Boolean else pl.String)
+                values, kinds = numbers.parse(text.cast(pl.String), self.markers(at))
+                stray = np.isin(kinds & numbers.KIND, (numbers.TEXT, numbers.COMMA_OR_GROUP))
+                columns[at] = column = self._numbers(at, values, kinds)
+                if stray.any():
+                    column.doubt = self._stray(int(stray.argmax()), at, cells[int(stray.argmax())])
+            elif cells.dtype == pl.Boolean:  # As labels, so that the column keeps its type.
+                column.cells = cells.cast(pl.String)
+        return columns
 
-    @abstractmethod
-    def peek(self, columns: Sequence[int], rows: int) -> Array:
-        """The first `rows` of number columns as they stand, with NaN for all but numbers."""
+    def _numbers(self, at: int, values: Array, kinds: Array) -> Column:
+        censored, limits = (kinds & numbers.CENSORED) > 0, np.array(np.nan)
+        if censored.any():
+            limits, values = np.where(censored, values, np.nan), np.where(censored, np.nan, values)
+        values = numbers.blank_out(values, self.markers(at))
+        return Column(pl.Series(values, nan_to_null=True), limits)
 
-    @abstractmethod
-    def labels(self, column: int) -> pl.LazyFrame:
-        """The column under the name "label", null where it is empty; "NA" is a label like any."""
+    def _stray(self, row: int, column: int, word: str) -> str:
+        above = "Only values below a limit, such as <0.05, can be modelled. "
+        return (
+            f"{self.place(row, column)} holds {word!r:.60} in a column of numbers. "
+            f"{above * str(word).startswith(('>', '≥'))}Correct it, name it with --missing if it "
+            "marks a hole, or give the column a --type such as nominal or ignore."
+        )
 
-    @abstractmethod
-    def frame(self, edits: Edits) -> pl.LazyFrame:
+    def _blanked(self, at: int, cells: pl.Series) -> pl.Series:
+        if (
+            not (markers := self.markers(at))
+            or cells.dtype.is_nested()
+            or cells.dtype.is_temporal()
+        ):
+            return cells
+        if cells.dtype.is_numeric():
+            marked = numbers.are_markers(cells.to_numpy(), markers)
+        else:
+            text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+            marked = text.is_in([m.strip().lower() for m in markers]).fill_null(False).to_numpy()
+        return pl.select(pl.when(pl.Series(~marked)).then(cells)).to_series()
+
+    def markers(self, column: int) -> list[str]:
+        return [text for text, own in self._markers if own is None or column in own]
+
+    @cached_property
+    def _markers(self) -> list[tuple[str, set[int] | None]]:
+        entries = map(split_entry, self.options.missing)
+        return [(text, {*self.find([own], "--missing")} if own else None) for own, text in entries]
+
+    def edited(self, column: int, rows: Array, values: Array, edits: Edits) -> pl.Series:
+        """A modelled column with its fills, in its own dtype if that can hold them."""
+        cells = self.modelled[column]
+        if column in edits.labelled:
+            return cells.gather(picks(len(cells), rows, values))
+        new = pl.Series(values, nan_to_null=True)
+        whole = cells.dtype.is_integer() and new.cast(cells.dtype, strict=False).equals(new)
+        cells = cells.clone() if whole or cells.dtype.is_float() else cells.cast(pl.Float64)
+        return cells.scatter(rows, new.cast(cells.dtype))
+
+    def frame(self, edits: Edits) -> pl.DataFrame:
         """The edited table with typed columns, named by position."""
-
-    @abstractmethod
-    def place(self, row: int, column: int) -> str:
-        """A cell as a message should name it."""
-
-    @property
-    def dialect(self) -> Dialect:
-        """How to spell a text file made from this table."""
-        return Dialect()
+        others = [at for at in range(len(self.names)) if at not in self.modelled]
+        series = dict(zip(others, self.held(others), strict=True)) | self.modelled
+        series |= {at: self.edited(at, rows, new, edits) for at, rows, new in edits.by_column()}
+        frame = pl.DataFrame({str(at): series[at] for at in sorted(series)})
+        added = pl.DataFrame({str(at): cells for at, cells in edits.added.items()})
+        return pl.concat([frame, added], how="diagonal_relaxed") if edits.added else frame
 
     def check_output(self, path: Path, added_rows: int = 0) -> None:
         """Refuse now what `write` could not do later."""
@@ -100,26 +159,22 @@ class Table(ABC):
         names = self.names if self.has_header else None
         self.warnings += write_frame(path, self.frame(edits), names, self.dialect, defuse)
 
+    def place(self, row: int, column: int) -> str:
+        """A cell as a message should name it."""
+        return f"{self.path.name}, row {row + 1} of column {self.names[column]!r}"
+
     def title(self, column: int) -> str:
         return self.names[column] or f"column {column + 1}"
 
-    def find(self, wanted: Sequence[str], option: str) -> list[int]:
-        """The columns that an option lists, by name or else by number from 1."""
-        places: dict[str, list[int]] = {}
-        for column, name in enumerate(self.names):
-            places.setdefault(name, []).append(column)
-        found = []
-        for entry in wanted:
-            for name in [entry] if entry in places else map(str.strip, next(csv.reader([entry]))):
-                if name in places:
-                    found += places[name]
-                elif name.isdecimal() and 1 <= int(name) <= len(self.names):
-                    found.append(int(name) - 1)
-                else:
-                    close = get_close_matches(name, places, 1)
-                    mend = f"Did you mean {close[0]!r}?" if close else "Give its name or number."
-                    raise InputError(f"{option}: {self.path.name} has no column {name!r}. {mend}")
-        return found
+    def find(self, entries: Sequence[str], option: str) -> list[int]:
+        return find_columns(self.names, entries, option) if entries else []
+
+
+def picks(height: int, rows: Array, sources: Array) -> Array:
+    """(height,) the row from which each row of a labelled column takes its cell."""
+    found = np.arange(height)
+    found[rows] = sources
+    return found
 
 
 def as_labels(column: pl.Series) -> pl.Series:
@@ -127,7 +182,8 @@ def as_labels(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         whole = column.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
-    text = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
+    text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+    text = text.str.strip_chars().str.normalize("NFC")
     digits = text.str.strip_suffix(".0")  # As pandas writes identifiers that passed through floats.
     whole = digits.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).equals(digits) else text

@@ -13,14 +13,11 @@ from rankfill.data.axis import UNKNOWN, Axis
 from rankfill.data.layout import Layout
 from rankfill.errors import InputError
 from rankfill.files import numbers
-from rankfill.files.formats import family
 from rankfill.files.grid import Grid
 from rankfill.files.long import leading_columns
 from rankfill.files.options import ReadOptions
 from rankfill.files.outline import Outline, stated_header
-from rankfill.files.parquet import ParquetTable, parquet_errors
-from rankfill.files.reading import read_grid
-from rankfill.files.sheets import SheetTable
+from rankfill.files.reading import read_table
 from rankfill.files.table import Table
 
 
@@ -28,17 +25,13 @@ def read_wanted(
     path: Path, layout: Layout, options: ReadOptions, allow_unknown: bool
 ) -> tuple[Table, Array, Array]:
     """The table, and the row and column position of each of its lines; UNKNOWN where allowed."""
-    table: Table
-    if family(path) == "parquet":
-        with parquet_errors(path):
-            table = ParquetTable(path, options)
-    else:
-        grid = read_grid(path, replace(options, long=True))
-        table = SheetTable(grid, _outline(grid, layout, options), options)
+    table = read_table(
+        path, replace(options, long=True), lambda grid, _: _outline(grid, layout, options)
+    )
     found = []
     columns = leading_columns(table, options, ("row", "column"))
     for column, axis in zip(columns, (layout.rows, layout.columns), strict=True):
-        labels = table.labels(column).collect().to_series()
+        (labels,) = table.held([column])
         found.append(_positions(labels, axis))
         wrong = labels.is_null().to_numpy() if allow_unknown else found[-1] == UNKNOWN
         if wrong.any():
