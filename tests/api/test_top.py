@@ -5,6 +5,7 @@ from simulated import low_rank
 from toys import Offsets, offset_table
 
 import rankfill as rf
+from rankfill.factor.ranking import screen_of
 from rankfill.results import top
 
 DATA = offset_table((40, 12), observed=0.6)[0]
@@ -48,10 +49,18 @@ def test_a_point_estimate_has_no_interval():
 
 
 @pytest.mark.filterwarnings("ignore::rankfill.FitWarning")
-def test_ratings_are_ranked_by_their_expected_value():
-    ratings = np.round(3.5 + low_rank(0, (150, 200), rank=2, share=1).values).clip(1, 5)
+@pytest.mark.parametrize("levels", [2, 5, None])
+def test_the_screen_loses_none_of_the_best(levels, monkeypatch):
+    monkeypatch.setattr(top, "SCREENED_CELLS", 0)
+    ratings = low_rank(0, (150, 200), rank=2, share=1).values.copy()
+    if levels:
+        ratings = np.round(ratings + levels / 2).clip(1, levels)
     ratings[np.random.default_rng(0).random(ratings.shape) > np.geomspace(0.6, 0.01, 200)] = np.nan
     fit = rf.fit(ratings, rf.Adaptive(units="shared"), draws=40)
+    assert screen_of(fit.inference.estimate) is not None
     best = fit.top(count=5)
     cells = list(zip(best["row"], best["column"], strict=True))
     assert cells == by_brute_force(fit, ratings, range(150), 5)
+    np.testing.assert_allclose(
+        [best["lower"], best["upper"]], fit.interval(best["row"], best["column"]), atol=1e-4
+    )

@@ -67,7 +67,11 @@ class FactorDraws:
                 mean[part] = draws.mean(axis=0, dtype=np.float64)
                 draws -= mean[part].astype(draws.dtype)
                 variance[part] = np.einsum("sc,sc->c", draws, draws) / count
-        # That of a further draw, given these: a Student t's.
+        return self.marginal_from(mean, variance, rows, cols)
+
+    def marginal_from(self, mean: Array, variance: Array, rows: Array, cols: Array) -> Marginal:
+        """From the draws' moments. A further draw, given these, has a Student t's variance."""
+        count = len(self.left)
         variance = variance * (count + 1) / max(count - 3, 1)
         return Marginal(mean, variance, self.noise(rows, cols), self.tails[1])
 

@@ -1,4 +1,4 @@
-"""The largest entries of each row of a block."""
+"""Ranking the cells of each row: ceilings on them, the moments of a few, and the largest."""
 
 import numpy as np
 
@@ -27,3 +27,53 @@ def largest(scores: Array, out: Array) -> None:
                     place -= 1
                 best[place], out[row, place] = score, column
                 least = best[count - 1]
+
+
+@kernel
+def ceilings(signal: Array, rows: Array, cols: Array, table: Array) -> None:
+    """Replace each approximate signal, in steps of the table, by the most its cell can be.
+
+    `rows` and `cols` are (2, lines): factors of the signal's error, and terms of the noise's bin.
+    `table` is (bins, steps), and linear between its steps. Past its end there is no ceiling.
+    """
+    last = np.float32(table.shape[1] - 1)
+    for row in range(len(signal)):
+        error, first = rows[0, row], rows[1, row]
+        for column in range(signal.shape[1]):
+            place = max(signal[row, column] + error * cols[0, column], np.float32(0))
+            if place >= last:
+                signal[row, column] = np.inf
+                continue
+            step, noise = np.uint64(place), np.uint64(first + cols[1, column])
+            low, high = table[noise, step], table[noise, step + np.uint64(1)]
+            signal[row, column] = low + (high - low) * (place - np.float32(step))
+
+
+@kernel
+def signal_moments(left: Array, right: Array, rows: Array, cols: Array) -> Array:
+    """(2, cells) the mean and variance over draws of a_i + b_j + u_i·v_j, for cells in row order.
+
+    `left` is (draws, rows, 1 + rank) and `right` (columns, 1 + rank, draws), so that the innermost
+    loop runs along the draws.
+    """
+    count, size = left.shape[0], left.shape[2]
+    out = np.empty((2, len(rows)))
+    own, draws = np.empty((size, count), left.dtype), np.empty(count, left.dtype)
+    for cell in range(len(rows)):
+        if cell == 0 or rows[cell] != rows[cell - 1]:
+            for draw in range(count):
+                for k in range(size):
+                    own[k, draw] = left[draw, rows[cell], k]
+        other = right[cols[cell]]
+        for draw in range(count):
+            draws[draw] = own[0, draw] + other[0, draw]
+        for k in range(1, size):
+            for draw in range(count):
+                draws[draw] += own[k, draw] * other[k, draw]
+        total = squares = 0.0
+        for draw in range(count):
+            total += draws[draw]
+        for draw in range(count):
+            squares += (draws[draw] - total / count) ** 2
+        out[0, cell], out[1, cell] = total / count, squares / count
+    return out

@@ -9,6 +9,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.checks import share, whole_number
+from rankfill.cores import single_blas_thread
 from rankfill.data import outputs
 from rankfill.data.absent import LISTED_CELLS
 from rankfill.data.column_types import ColumnTypes, Kind
@@ -371,13 +372,17 @@ class Fitted:
         --------
         >>> fit.top(["ann", "bob"], count=5)
         """
-        from rankfill.results.top import best_columns
+        from rankfill.factor.ranking import screen_of
+        from rankfill.results.top import SCREENED_CELLS, best_columns
 
         layout, estimate, level = self.layout, self.inference.estimate, share("level", level, 0.9)
         at = np.arange(self.shape[0]) if rows is None else layout.rows.positions(rows).ravel()
         count = min(whole_number("count", count, 1), self.shape[1])
         labelled = columns.categorical(self.observations, self.inference.types)
-        best, means = best_columns(estimate, self._queries, at, count, labelled)
+        with single_blas_thread():
+            screen = screen_of(estimate) if len(at) * self.shape[1] > SCREENED_CELLS else None
+        best, means = best_columns(screen or estimate, self._queries, at, count, labelled)
+        estimate = estimate if screen is None else screen.posterior
         cells = np.broadcast_to(at[:, None], best.shape)[best >= 0], best[best >= 0]
         table = {
             axis.kind: places if axis.labels is None else axis.labels[places]
