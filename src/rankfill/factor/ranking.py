@@ -7,8 +7,7 @@ error. A table of the likelihood turns that signal, raised by a margin, into a c
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from rankfill.factor.draws import FactorDraws
 from rankfill.factor.latent import Marginal
 from rankfill.factor.likelihoods.base import Monotone
 from rankfill.factor.posterior import FactorPosterior
-from rankfill.kernels.top import ceilings, signal_moments
+from rankfill.kernels.top import by_line, ceilings, signal_moments
 
 _MARGIN = 5.0
 """In standard deviations of the averaged factors' error."""
@@ -27,19 +26,23 @@ _SPREAD_DRAWS = 4
 _STEPS, _NOISE_BINS = 96, 128
 
 
-@dataclass(frozen=True, eq=False)
-class _ByColumn(FactorDraws):
-    """The same draws, with the columns' copied into an order that suits scattered cells."""
+class _Rows:
+    """Stands in for the draws in some ascending rows, and works each of their cells out once."""
 
-    @cached_property
-    def by_column(self) -> Array:
-        return np.ascontiguousarray(self.right.transpose(1, 2, 0))
+    def __init__(self, draws: FactorDraws, by_column: Array, rows: Array) -> None:
+        self.draws, self.by_column, self.rows = draws, by_column, rows
+        self.by_row = by_line(draws.left, rows)
+        self.places, self.moments = np.full(1, np.iinfo(np.int64).max), np.zeros((2, 1))
 
     def marginal(self, rows: Array, cols: Array) -> Marginal:
-        moments = signal_moments(
-            self.left, self.by_column, rows.astype(np.int64), cols.astype(np.int64)
-        )
-        return self.marginal_from(moments[0], moments[1], rows, cols)
+        places = rows.astype(np.int64) * len(self.by_column) + cols
+        if (new := self.places[self.places.searchsorted(places)] != places).any():
+            own = (self.rows.searchsorted(rows[new]), cols[new].astype(np.int64))
+            found = signal_moments(self.by_row, self.by_column, *own)
+            self.places, first = np.unique(np.append(self.places, places[new]), return_index=True)
+            self.moments = np.hstack([self.moments, found])[:, first]
+        mean, variance = self.moments[:, self.places.searchsorted(places)]
+        return self.draws.marginal_from(mean, variance, rows, cols)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class _Grid:
 @dataclass(frozen=True, eq=False)
 class Screen:
     posterior: FactorPosterior
-    """Answers as the fit's does."""
+    by_column: Array
+    """(columns, 1 + rank, draws), an order that suits scattered cells."""
     left: Array
     """(rows, size). Its product with `right` is the signal, in steps of `table`."""
     right: Array
@@ -63,6 +67,12 @@ class Screen:
     """These three are as `kernels.top.ceilings` takes them."""
     cols: Array
     table: Array
+
+    def of_rows(self, rows: Array) -> FactorPosterior:
+        """A quicker posterior, for the means and quantiles of these ascending rows alone."""
+        assert isinstance(self.posterior.latents, FactorDraws)
+        latents: Any = _Rows(self.posterior.latents, self.by_column, rows)
+        return FactorPosterior(latents, self.posterior.encoding)
 
     def ceilings(self, rows: Array) -> Array:
         """(len(rows), columns) values that the expected ones do not exceed."""
@@ -80,11 +90,10 @@ def screen_of(estimate: object) -> Screen | None:
     if draws.terms or np.ptp(types) or not isinstance(likelihood, Monotone):
         return None
 
-    quick = _ByColumn(**{name: getattr(draws, name) for name in draws.__dataclass_fields__})
     (left, right), spreads = _averaged(draws)
     rng = np.random.default_rng(0)
     rows, cols = (rng.integers(len(side), size=_SAMPLE_CELLS) for side in (left, right))
-    sample = quick.marginal(rows, cols)
+    sample = draws.marginal(rows, cols)
     errors = sample.mean - np.einsum("ck,ck->c", left[rows], right[cols])
     margin = _MARGIN * np.sqrt(np.mean((errors / (spreads[0][rows] * spreads[1][cols])) ** 2))
 
@@ -100,8 +109,16 @@ def screen_of(estimate: object) -> Screen | None:
         np.array([spread * scale, (log - log.min()) / width], np.float32)
         for spread, scale, log in zip(spreads, (margin * steps, 1), logs, strict=True)
     )
-    own = replace(estimate, latents=quick)
-    return Screen(own, (left * steps).astype(left.dtype), right, next(sides), next(sides), table)
+    by_column = by_line(draws.right, np.arange(len(right)))
+    return Screen(
+        estimate,
+        by_column,
+        (left * steps).astype(left.dtype),
+        right,
+        next(sides),
+        next(sides),
+        table,
+    )
 
 
 def _averaged(draws: FactorDraws) -> tuple[list[Array], list[Array]]:

@@ -50,21 +50,25 @@ def ceilings(signal: Array, rows: Array, cols: Array, table: Array) -> None:
 
 
 @kernel
-def signal_moments(left: Array, right: Array, rows: Array, cols: Array) -> Array:
-    """(2, cells) the mean and variance over draws of a_i + b_j + u_i·v_j, for cells in row order.
-
-    `left` is (draws, rows, 1 + rank) and `right` (columns, 1 + rank, draws), so that the innermost
-    loop runs along the draws.
-    """
-    count, size = left.shape[0], left.shape[2]
-    out = np.empty((2, len(rows)))
-    own, draws = np.empty((size, count), left.dtype), np.empty(count, left.dtype)
-    for cell in range(len(rows)):
-        if cell == 0 or rows[cell] != rows[cell - 1]:
-            for draw in range(count):
+def by_line(factors: Array, lines: Array) -> Array:
+    """(len(lines), size, draws) from (draws, lines, size), a few draws at a time for the cache."""
+    count, _, size = factors.shape
+    out = np.empty((len(lines), size, count), factors.dtype)
+    for start in range(0, count, 16):
+        for place in range(len(lines)):
+            for draw in range(start, min(start + 16, count)):
                 for k in range(size):
-                    own[k, draw] = left[draw, rows[cell], k]
-        other = right[cols[cell]]
+                    out[place, k, draw] = factors[draw, lines[place], k]
+    return out
+
+
+@kernel
+def signal_moments(left: Array, right: Array, rows: Array, cols: Array) -> Array:
+    """(2, cells) the mean and variance over draws of a_i + b_j + u_i·v_j, after `by_line`."""
+    _, size, count = left.shape
+    out, draws = np.empty((2, len(rows))), np.empty(count, left.dtype)
+    for cell in range(len(rows)):
+        own, other = left[rows[cell]], right[cols[cell]]
         for draw in range(count):
             draws[draw] = own[0, draw] + other[0, draw]
         for k in range(1, size):

@@ -9,7 +9,6 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.checks import share, whole_number
-from rankfill.cores import single_blas_thread
 from rankfill.data import outputs
 from rankfill.data.absent import LISTED_CELLS
 from rankfill.data.column_types import ColumnTypes, Kind
@@ -372,28 +371,24 @@ class Fitted:
         --------
         >>> fit.top(["ann", "bob"], count=5)
         """
-        from rankfill.factor.ranking import screen_of
-        from rankfill.results.top import SCREENED_CELLS, best_columns
+        from rankfill.results.top import best_columns
 
         layout, estimate, level = self.layout, self.inference.estimate, share("level", level, 0.9)
         at = np.arange(self.shape[0]) if rows is None else layout.rows.positions(rows).ravel()
         count = min(whole_number("count", count, 1), self.shape[1])
         labelled = columns.categorical(self.observations, self.inference.types)
-        with single_blas_thread():
-            screen = screen_of(estimate) if len(at) * self.shape[1] > SCREENED_CELLS else None
-        best, means = best_columns(screen or estimate, self._queries, at, count, labelled)
-        estimate = estimate if screen is None else screen.posterior
+        shares = np.array([1 - level, 1 + level] if isinstance(estimate, Posterior) else []) / 2
+        best, answers = best_columns(estimate, self._queries, at, count, shares, labelled)
         cells = np.broadcast_to(at[:, None], best.shape)[best >= 0], best[best >= 0]
         table = {
             axis.kind: places if axis.labels is None else axis.labels[places]
             for axis, places in zip((layout.rows, layout.columns), cells, strict=True)
         }
-        table["prediction"], ends = means[best >= 0], np.full((2, len(cells[0])), np.nan)
-        if isinstance(estimate, Posterior):
-            shares = np.array([1 - level, 1 + level]) / 2
-            question = self._question(lambda r, c: estimate.quantile(r, c, shares, "value"), 2)
-            ends = self._queries.at(question, *cells)
-        return outputs.table(layout, table | {"lower": ends[0], "upper": ends[1]})
+        numbers = np.full((3, len(cells[0])), np.nan)
+        numbers[: len(answers)] = answers[:, best >= 0]
+        return outputs.table(
+            layout, table | dict(zip(("prediction", "lower", "upper"), numbers, strict=True))
+        )
 
     def __repr__(self) -> str:
         return summarise(

@@ -2,52 +2,65 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.cores import single_blas_thread
 from rankfill.data import memory
 from rankfill.data.observations import Observations
-from rankfill.estimates.base import Estimate
-from rankfill.factor.ranking import Screen
+from rankfill.estimates.base import Estimate, Posterior
+from rankfill.factor.ranking import screen_of
 from rankfill.kernels.top import largest
 from rankfill.results.queries import Queries
 
 SCREENED_CELLS = 2**17
 """From here on, a screen saves more than it costs."""
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS, _BLOCK_ROWS = 2**20, 256
 
 
 def best_columns(
-    estimate: Estimate | Screen, queries: Queries, rows: Array, count: int, skipped: Array
+    estimate: Estimate, queries: Queries, rows: Array, count: int, shares: Array, skipped: Array
 ) -> tuple[Array, Array]:
-    """(rows, count) columns by descending prediction, −1 where they run out, and the predictions.
+    """(rows, count) columns by descending prediction, with −1 where they run out.
 
+    Also (1 + len(shares), rows, count): their predictions, then the quantiles of their values.
     `skipped` columns are never chosen.
     """
     cells, what = queries.observations, f"the top {count:,} of {len(rows):,} rows"
-    memory.require(64 * len(rows) * count, what, "Ask for fewer.")
+    memory.require(100 * len(rows) * count, what, "Ask for fewer.")
     distinct, places = np.unique(rows, return_inverse=True)
-    best, means = np.empty((len(distinct), count), np.int64), np.empty((len(distinct), count))
+    best = np.empty((len(distinct), count), np.int64)
+    answers = np.full((1 + len(shares), *best.shape), np.nan)
+    with single_blas_thread():
+        screen = screen_of(estimate) if len(distinct) * cells.shape[1] > SCREENED_CELLS else None
 
     def work(block: slice) -> None:
-        own = distinct[block]
-        if isinstance(estimate, Screen):
-            scores = estimate.ceilings(own)
-        else:
-            runs = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
-            scores = np.concatenate([estimate.mean_rows(run[0], run[-1] + 1) for run in runs])
+        own, chosen = distinct[block], best[block]
+        law = estimate if screen is None else screen.of_rows(own)
+        scores = _means(estimate, own) if screen is None else screen.ceilings(own)
         scores[_observed(cells, own)] = scores[:, skipped] = -np.inf
-        if isinstance(estimate, Screen):
-            cols, scores = _contenders(estimate.posterior, own, scores, count)
-        largest(scores, best[block])
-        means[block] = np.take_along_axis(scores, best[block], axis=1)
-        if isinstance(estimate, Screen):
-            best[block] = np.where(
-                best[block] < 0, -1, np.take_along_axis(cols, best[block], axis=1)
-            )
+        cols = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+        if screen is not None:
+            cols, scores = _contenders(law, own, scores, count)
+        largest(scores, chosen)
+        at = np.nonzero(chosen >= 0)
+        answers[0, block][at], chosen[at] = (each[at[0], chosen[at]] for each in (scores, cols))
+        if len(shares) and len(at[0]):
+            ends = cast(Posterior, law).quantile(own[at[0]], chosen[at], shares, "value")
+            answers[1:, block][:, at[0], at[1]] = ends
 
-    queries.spread(work, len(distinct), max(1, _BLOCK_CELLS // cells.shape[1]))
-    return best[places], means[places]
+    queries.spread(
+        work, len(distinct), int(np.clip(_BLOCK_CELLS // cells.shape[1], 1, _BLOCK_ROWS))
+    )
+    return best[places], answers[:, places]
+
+
+def _means(estimate: Estimate, rows: Array) -> Array:
+    """(rows, columns) for ascending rows, each run of them at once."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return np.concatenate([estimate.mean_rows(run[0], run[-1] + 1) for run in runs])
 
 
 def _observed(cells: Observations, rows: Array) -> tuple[Array, Array]:
