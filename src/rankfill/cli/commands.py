@@ -189,6 +189,46 @@ def predict(
     return 0
 
 
+@app.command(sort_key=4.5)
+def top(
+    saved: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o"), Stream] = Path("-"),
+    rows: Words = (),
+    count: int = 10,
+    level: float = 0.9,
+    verbatim: bool = False,
+    as_json: Json = False,
+) -> int:
+    """List each row's best unobserved columns from a saved fit.
+
+    ```
+    rankfill top ratings.fit -o recommended.csv
+    rankfill top ratings.fit --rows ann,bob --count 5
+    ```
+
+    Parameters
+    ----------
+    saved
+        The file that --save wrote.
+    output
+        A table of row, column, prediction, lower and upper; standard output if left out.
+    rows
+        The labels of the rows; all if left out.
+    count
+        The most columns for each row; 10 if left out.
+    level
+        How often an interval should hold the value; 0.9 if left out.
+    verbatim
+        In CSV, put no apostrophe before text that a spreadsheet would run as a formula.
+    """
+    from rankfill.cli.top import top_file
+
+    top_file(saved, output, rows, count, level, verbatim).show(as_json)
+    return 0
+
+
 @app.command(sort_key=5)
 def demo(*, seed: int = 0, as_json: Json = False) -> int:
     """Hide cells of a real table, fill them, and compare with the truth.

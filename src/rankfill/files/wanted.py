@@ -32,7 +32,7 @@ def read_wanted(
     columns = leading_columns(table, options, ("row", "column"))
     for column, axis in zip(columns, (layout.rows, layout.columns), strict=True):
         (labels,) = table.held([column])
-        found.append(_positions(labels, axis))
+        found.append(label_positions(labels, axis))
         wrong = labels.is_null().to_numpy() if allow_unknown else found[-1] == UNKNOWN
         if wrong.any():
             line = int(wrong.argmax())
@@ -57,7 +57,7 @@ def _outline(grid: Grid, layout: Layout, options: ReadOptions) -> Outline:
     else:
         rows = rows[(np.count_nonzero(grid.kinds[rows[:100]], axis=1) > 1).argmax() :]
         cells = pl.Series([text for text in grid.row_text(rows[0]) if text])
-        labels = (_positions(cells, axis) != UNKNOWN for axis in (layout.rows, layout.columns))
+        labels = (label_positions(cells, axis) != UNKNOWN for axis in (layout.rows, layout.columns))
         is_data = (grid.kinds[rows[0]] >= numbers.NUMBER).any() or any(map(np.any, labels))
         header = None if is_data else int(rows[0])
     body = rows if header is None else rows[rows > header]
@@ -66,7 +66,7 @@ def _outline(grid: Grid, layout: Layout, options: ReadOptions) -> Outline:
     return Outline(header, body)
 
 
-def _positions(labels: pl.Series, axis: Axis) -> Array:
+def label_positions(labels: pl.Series, axis: Axis) -> Array:
     """Labels are compared as text, or as numbers or dates where the fit's are such."""
     known = np.arange(axis.size) if axis.labels is None else axis.labels
     if labels.dtype.is_integer() and known.dtype.kind in "iu":
