@@ -188,8 +188,8 @@ def test_arviz_reads_the_export(labelled):
     np.testing.assert_array_equal(tree["posterior"]["noise"], labelled.trace["noise"])
     ess = arviz_stats.ess(tree, group="predictions")["signal"]
     np.testing.assert_allclose(ess, labelled.diagnostics.ess)
-    summary = arviz_stats.summary(tree, var_names="signal", round_to="none")
+    summary = arviz_stats.summary(tree, var_names="watched", round_to="none")
     np.testing.assert_allclose(summary["ess_bulk"], labelled.diagnostics.ess)
-    assert "column 'a'" in arviz_stats.summary(tree).index[0]
+    assert arviz_stats.summary(tree).index[0] == "watched[0]"
     chosen = labelled.to_arviz("2020-01-05", ["b", "c"])["predictions"]
     assert chosen["column"].values.tolist() == ["b", "c"]

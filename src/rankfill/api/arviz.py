@@ -8,28 +8,30 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.layout import Layout
+from rankfill.models.base import Inference
 
 _SAMPLER_STATISTICS = ("acceptance", "step_size", "steps", "settled")
 
 
-def data_tree(
-    trace: dict[str, Array], signal: Array, rows: Array, cols: Array, layout: Layout
-) -> Any:
-    """`posterior` holds `signal`, which is (chains, stored draws, cells), and the trace.
+def data_tree(inference: Inference, signal: Array, rows: Array, cols: Array, layout: Layout) -> Any:
+    """`posterior` holds the trace, and as `watched` the draws that convergence was judged on.
 
-    A group's variables must agree on the number of draws, so there the trace is thinned as the
-    draws were. `predictions` has the signal with each cell's row and column.
+    `signal` is (chains, stored draws, cells), and has the group `predictions`. A group's variables
+    must agree on the number of draws, so the trace is thinned if the watched draws were.
     """
     try:
         from arviz_base import from_dict
     except ImportError as error:
         raise ImportError('to_arviz needs: pip install arviz-base "arviz-stats[xarray]"') from error
 
-    known = ~np.isnan(signal).all(axis=(0, 1))  # A nominal cell has no signal.
-    posterior = {"signal": signal[..., known]} if known.any() else {}
+    trace, diagnostics = inference.trace, inference.diagnostics
+    watched = signal if diagnostics is None or diagnostics.draws is None else diagnostics.draws
+    # A cell that never moves, or of which nothing is known, has nothing to converge.
+    watched = watched[..., np.ptp(watched, axis=(0, 1)) > 0]
+    posterior = {"watched": watched} if watched.size else {}
     for name, values in trace.items():
         if name not in _SAMPLER_STATISTICS:
-            steps = np.linspace(0, values.shape[1] - 1, signal.shape[1]).round().astype(int)
+            steps = np.linspace(0, values.shape[1] - 1, watched.shape[1]).round().astype(int)
             posterior[name] = values[:, steps]
     groups = {
         "posterior": posterior,
@@ -39,7 +41,7 @@ def data_tree(
     tree = from_dict(
         {name: group for name, group in groups.items() if group},
         sample_dims=["chain", "draw"],
-        dims={"signal": ["cell"]},
+        dims={"watched": ["watched_cell"]},
         pred_dims={"signal": ["cell"]},
         check_conventions=False,
     )
@@ -47,8 +49,5 @@ def data_tree(
         axis.kind: ("cell", at if axis.labels is None else axis.labels[at])
         for axis, at in ((layout.rows, rows), (layout.columns, cols))
     }
-    if known.any():
-        names = np.array([layout.cell_name(*cell) for cell in zip(rows, cols, strict=True)])
-        tree["posterior"] = tree["posterior"].to_dataset().assign_coords(cell=names[known])
     tree["predictions"] = tree["predictions"].to_dataset().assign_coords(labels)
     return tree

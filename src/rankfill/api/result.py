@@ -120,11 +120,11 @@ class Fit(Fitted):
         Parameters
         ----------
         rows, cols
-            The cells whose signal is exported; by default those that convergence was judged on.
+            The cells whose signal is exported; by default 200 seeded ones.
 
         Returns
         -------
-        A DataTree.
+        A DataTree, whose posterior holds what convergence was judged on.
 
         Examples
         --------
@@ -134,7 +134,7 @@ class Fit(Fitted):
             rows, cols = watched_cells(self.observations, self.task.settings.seed)
         else:
             rows, cols = (positions.ravel() for positions in self._positions(rows, cols, "raise"))
-        return data_tree(self.trace, self._draws(rows, cols, "signal"), rows, cols, self.layout)
+        return data_tree(self.inference, self._draws(rows, cols, "signal"), rows, cols, self.layout)
 
     @cached_property
     def _new_rows(self) -> NewRows:

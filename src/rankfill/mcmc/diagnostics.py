@@ -7,6 +7,7 @@ is NaN throughout, because nothing can be said about it, has NaN for each and is
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -57,7 +58,7 @@ def diagnose(draws: Array, threads: Threads | None = None) -> Diagnostics:
     width = max(8, _BATCH_NUMBERS // (chains * length))  # A batch stays in the cache.
     batches = (flat[..., start : start + width] for start in range(0, flat.shape[2], width))
     measures = np.concatenate((threads or Threads()).map(_measure, batches), axis=1)
-    return judge(*measures.reshape(3, *shape))
+    return replace(judge(*measures.reshape(3, *shape)), draws=draws)
 
 
 def judge(rhat: Array, ess: Array, tail_ess: Array | None = None) -> Diagnostics:

@@ -121,6 +121,8 @@ class Diagnostics:
     converged: bool
     tail_ess: Array | None = None
     """(cells,) the lesser effective sample size of the 5% and 95% quantiles."""
+    draws: Array | None = field(default=None, repr=False)
+    """(chains, draws, cells) what these were measured on."""
 
 
 @dataclass(frozen=True, eq=False)
