@@ -142,3 +142,11 @@ def test_an_ordered_parquet_column_is_ordinal_and_keeps_its_levels(read, filled,
     assert document.observations.declared[0].kind == "ordinal"
     back = pl.read_parquet(filled(document))["size"]
     assert (back.dtype, back.to_list()) == (levels, sizes.fill_null("high").to_list())
+
+
+def test_labels_that_differ_in_a_space_are_one_and_in_case_are_warned_of(read, filled):
+    labels = ["New\xa0York", "New York ", "Oslo", "oslo"] * 3
+    document = read(table(labels))
+    assert document.layout.role(1).labels.tolist() == ["New York", "Oslo", "oslo"]
+    assert "'Oslo' and 'oslo'" in document.reading.warnings[0]
+    assert pl.read_parquet(filled(document, "out.parquet"))["kind"].to_list() == labels

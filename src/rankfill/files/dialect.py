@@ -18,6 +18,7 @@ from rankfill.files.formats import read_bytes, suffix, writing
 from rankfill.files.options import ReadOptions
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
+_MARKUP = re.compile(rb'\s*(<[?!]|<html|(\[\s*)?\{\s*")')
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 300
 
 
@@ -38,7 +39,7 @@ class Dialect:
 
 def read_text(path: Path, options: ReadOptions) -> tuple[bytes, Dialect]:
     """The file as UTF-8 without a byte-order mark, and how it was spelled."""
-    data, encoding, mark = read_bytes(path), "utf-8", b""
+    data, encoding, mark, sound = read_bytes(path), "utf-8", b"", True
     if options.encoding or not data.isascii():  # ASCII is UTF-8 as it stands.
         from bs4 import UnicodeDammit
 
@@ -46,10 +47,10 @@ def read_text(path: Path, options: ReadOptions) -> tuple[bytes, Dialect]:
         encoding = codecs.lookup(read.original_encoding or "utf-8").name.removesuffix("-sig")
         mark = data[: len(data) - len(read.markup)]
         given = options.encoding and codecs.lookup(options.encoding).name.removesuffix("-sig")
-        sound = mark or encoding in ((given,) if given else ("utf-8", "cp1252"))
+        expected = bool(mark) or encoding in ((given,) if given else ("utf-8", "cp1252"))
+        sound = expected and not read.contains_replacement_characters
         data = (read.unicode_markup or "").encode()
-        data = data if sound and not read.contains_replacement_characters else b"\0"
-    if b"\0" in data[:_SAMPLE_BYTES] or re.match(rb'\s*(<[?!]|<html|\[?\s*\{\s*")', data):
+    if not sound or data[:_SAMPLE_BYTES].count(0) > 4 or _MARKUP.match(data):
         raise InputError(
             f"{path.name} is not a table in {options.encoding or 'plain'} text. Give it the suffix "
             "of its format, or name its encoding with --encoding."

@@ -16,7 +16,8 @@ NEVER_LABELS = ("NaN", "nan", "NAN", "<NA>", r"\N", "#N/A", "#NV", "#N/D", "#NUL
 """Markers that only programs write."""
 
 _CODE = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$"
-_DATE = r"^(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}/\d\d?/\d|\d\d?[ -]\pL{3,9}[ -]\d\d)"
+_DATE = r"^(?:\d\d?[-/.]\d\d?[-/.]|\d{4}[/.]\d\d?[/.]|\d\d?\W+\pL{3,9}\W+|\pL{3,9} \d\d?, )\d"
+_ORDERS = ("%d %m %Y", "%d %B %Y", "%B %d %Y", "%Y %m %d", "%m %d %Y")
 _LIST = r"^[-0-9.eE+]*(?:[;|][-0-9.eE+]*)+$"
 _SAMPLE_ROWS = 200
 
@@ -54,14 +55,16 @@ def refined(text: pl.Series) -> pl.Series:
     top = text.drop_nulls().head(_SAMPLE_ROWS)
     if top.str.contains(r"^[-0-9.eE+;|]+$").all() and text.str.contains(_LIST).any():
         return text.str.split(";")
-    if not top.str.contains(_DATE).all() or top.str.contains(r"^\d{4}-\d\d-\d\d").all():
-        return text
-    readings = []
-    for order in ("$3-$2-$1", "$3-$1-$2")[: 1 if "." in top[0][:3] else 2]:
-        iso = text.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", order)
+    if not len(top) or not top.str.contains(_DATE).all():
+        return text.str.normalize("NFKC")  # A space that does not break makes no other label.
+    clock, readings = text.str.extract(r"([ T]\d\d?:.*)").fill_null(""), []
+    year = "%Y" if top.str.contains(r"\d{4}").any() else "%y"
+    days = text.str.strip_suffix(clock).str.replace_all(r"\W+", " ")
+    for order in _ORDERS[: 4 if "." in top[0][:3] else 5]:  # Nobody writes month.day.year.
         with suppress(pl.exceptions.PolarsError):
-            readings += [iso.str.to_datetime()] if iso.str.contains(r"^\d{4}").all() else []
-    if readings and readings[0].equals(readings[-1]):
+            dates = days.str.to_date(order.replace("%Y", year))
+            readings.append((dates.cast(pl.String) + clock).str.to_datetime())
+    if readings and all(map(readings[0].equals, readings)):
         return readings[0]
     return pl.repeat(None, len(text), dtype=pl.Datetime, eager=True)
 

@@ -59,16 +59,6 @@ def _by_name(table: Table, columns: list[int], count: int) -> list[int]:
     return [at for at in picks if at is not None]
 
 
-def _warn_of_twins(labels: pl.Series, title: str, warnings: list[str]) -> None:
-    plain = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    if (twins := plain.is_duplicated()).any():
-        first, second = labels.filter(plain == plain.filter(twins)[0])[:2]
-        warnings.append(
-            f"{title} has both {first!r} and {second!r}, which count as different labels. If they "
-            "are one, spell them alike."
-        )
-
-
 class _Axis:
     """The distinct labels of one column in the order of the matrix, and each line's position."""
 
@@ -81,8 +71,7 @@ class _Axis:
         labels = as_labels(distinct)
         if labels.n_unique() < len(labels):  # Parquet labels that differ by spaces alone.
             labels = distinct.cast(pl.String)
-        if labels.dtype == pl.String:
-            _warn_of_twins(labels, table.title(column), table.warnings)
+        table.warn_of_twins(column, labels)
         self.ordered = distinct.dtype.is_numeric() or distinct.dtype.is_temporal()
         if not self.ordered:
             numbers = labels.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -72,7 +72,7 @@ class Table(ABC):
         self.path, self.options = path, options
         self.facts, self.warnings = dict[str, str](), list[str]()
         self.modelled: dict[int, pl.Series] = {}
-        """The cells of the columns that may be edited."""
+        """The columns of numbers that are modelled, as they were read."""
 
     @abstractmethod
     def held(self, columns: Sequence[int]) -> list[pl.Series]:
@@ -133,7 +133,7 @@ class Table(ABC):
 
     def edited(self, column: int, rows: Array, values: Array, edits: Edits) -> pl.Series:
         """A modelled column with its fills, in its own dtype if that can hold them."""
-        cells = self.modelled[column]
+        cells = self.modelled[column] if column in self.modelled else self.held([column])[0]
         if column in edits.labelled:
             return cells.gather(picks(len(cells), rows, values))
         new = pl.Series(values, nan_to_null=True)
@@ -158,6 +158,17 @@ class Table(ABC):
         """Write the edited table in the format that the suffix of `path` names."""
         names = self.names if self.has_header else None
         self.warnings += write_frame(path, self.frame(edits), names, self.dialect, defuse)
+
+    def warn_of_twins(self, column: int, labels: pl.Series) -> None:
+        if labels.dtype != pl.String:
+            return
+        plain = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        if (twins := plain.is_duplicated()).any():
+            first, second = labels.filter(plain == plain.filter(twins)[0])[:2]
+            self.warnings.append(
+                f"{self.title(column)} has both {first!r} and {second!r}, which count as different "
+                "labels. If they are one, spell them alike."
+            )
 
     def place(self, row: int, column: int) -> str:
         """A cell as a message should name it."""

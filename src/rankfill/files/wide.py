@@ -38,13 +38,16 @@ class WideDocument(Document):
         self.columns = [at for at in read if at not in left]
         for doubt in filter(None, (read[at].doubt for at in self.columns)):
             raise InputError(doubt)
-        table.modelled, self.dialect = {at: cells[at] for at in self.columns}, table.dialect
+        table.modelled = {at: cells[at] for at in self.columns if cells[at].dtype.is_numeric()}
+        for at in set(self.columns).difference(table.modelled):
+            table.warn_of_twins(at, cells[at].drop_nulls().unique().sort())
         with_labels = [at for at, role in roles.items() if role.labels is not None]
         self.labelled = np.flatnonzero(np.isin(self.columns, with_labels))
-        self.numeric = np.flatnonzero([cells[at].dtype.is_numeric() for at in self.columns])
+        self.numeric = np.flatnonzero(np.isin(self.columns, list(table.modelled)))
         if any(np.ndim(read[at].limits) for at in self.columns):
             limits = np.broadcast_arrays(*(read[at].limits for at in self.columns))
             self.limits = np.column_stack(limits)
+        self.dialect = table.dialect
         shown = (at for at in sorted(left) if table.names[at] or at not in table.empty)
         self.reading = Reading(table.facts, [titles[at] for at in self.columns], [], table.warnings)
         self.reading.left = [(titles[at], left[at]) for at in shown]
