@@ -34,6 +34,7 @@ from rankfill.errors import InputError
 
 LARGEST = 1e150
 """The square of a larger value, summed over cells, overflows float64."""
+_BLOCK_CELLS = 2**16
 
 
 class TakenIn(NamedTuple):
@@ -198,12 +199,19 @@ def _namer(layout: Layout, cells: Observations) -> Callable[[int], str]:
 
 
 def _from_dense(matrix: Array) -> tuple[Array, Array, Array]:
-    seen = matrix == matrix
-    counts = np.count_nonzero(seen, axis=1)
-    memory.require(20 * int(counts.sum()), f"a copy of the {counts.sum():,} observed cells")
-    values = matrix[seen].astype(np.float64, copy=False)
-    rows = np.repeat(np.arange(len(matrix), dtype=np.int32), counts)
-    cols = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)[seen]
+    """A block of rows at a time, since a frame's matrix is stored by column."""
+    count, (height, width) = matrix.size - np.count_nonzero(matrix != matrix), matrix.shape
+    memory.require(20 * count, f"a copy of the {count:,} observed cells")
+    rows, cols, values = (np.empty(count, dtype) for dtype in (np.int32, np.int32, np.float64))
+    step, done = max(1, _BLOCK_CELLS // max(1, width)), 0
+    down, across = (places.ravel() for places in np.indices((min(step, height), width), np.int32))
+    for start in range(0, height, step):
+        block = np.ascontiguousarray(matrix[start : start + step], np.float64).ravel()
+        seen = np.flatnonzero(block == block)
+        part, done = slice(done, done + len(seen)), done + len(seen)
+        for source, target in ((down, rows), (across, cols), (block, values)):
+            source.take(seen, out=target[part], mode="clip")  # Any other mode buffers `out`.
+        rows[part] += start
     return rows, cols, values
 
 

@@ -211,18 +211,21 @@ def _worth_a_look(cells: Observations) -> Array:
     if len(np.unique(sample)) < _MANY_LEVELS and cells.density < 0.5:
         return chosen  # Ratings.
 
-    inner = np.full((2, width), [[np.inf], [-np.inf]])
     repeats = np.zeros((2, width), np.int64)
     for part in parts:
         cols, values = cells.cols[part], cells.values[part]
-        for side, nearest in enumerate((np.minimum, np.maximum)):
-            at_end = values == ends[side].take(cols)
-            repeats[side] += np.bincount(cols[at_end], minlength=width)
-            nearest.at(inner[side], cols, np.where(at_end, (np.inf, -np.inf)[side], values))
+        for side in range(2):
+            repeats[side] += np.bincount(cols[values == ends[side].take(cols)], minlength=width)
+    enough = (repeats >= 3) & (counts - repeats >= _MANY_LEVELS) & (ends != 0)
+    inner = np.full((2, width), [[np.inf], [-np.inf]])
+    for side in np.flatnonzero(enough.any(axis=1)):
+        for part in parts:
+            cols, values = cells.cols[part], cells.values[part]
+            others = np.where(values == ends[side].take(cols), (np.inf, -np.inf)[side], values)
+            (np.minimum, np.maximum)[side].at(inner[side], cols, others)
     with np.errstate(invalid="ignore"):
         gaps = np.abs(ends - inner) > np.array([[0.05], [0.5]]) * (ends[1] - ends[0])
     gaps[0] |= (ends[0] < 0) & (inner[0] >= 0)
-    enough = (repeats >= 3) & (counts - repeats >= _MANY_LEVELS) & (ends != 0)
     return np.asarray(chosen | (gaps & enough).any(axis=0))
 
 
