@@ -134,6 +134,7 @@ def scores(
     mixed=False,
     grouped=False,
     held=False,
+    single=False,
 ):
     encoding, shape = (MIXED, (6, 6)) if mixed else (PLAIN, SHAPE)
     cuts, everywhere = encoding.latent_columns[0], np.indices(shape).reshape(2, -1)
@@ -156,6 +157,13 @@ def scores(
             effects = spreads * rng.normal(size=(3, shape[1]))
             state.terms.append(groups.GroupEffects(0, CODES, effects, spreads))
         state.terms += [] if lags is None else [field_from_prior(lags, rng)]
+        for side in sides * single:
+            side.factors, side.prior.weights = (
+                np.float32(side.factors),
+                np.float32(side.prior.weights),
+            )
+        for term in state.terms * single:
+            term.values = np.float32(term.values)
         return state
 
     def simulate(state, rng):
@@ -170,10 +178,10 @@ def scores(
         under = np.flatnonzero(latent.values == LIMIT)
         data = Backend(latent, known, cuts == 0, np.ones(shape[1]), bins, under, labelling)
         at = latent.rows, latent.cols
-        state.latent = z[at] if mixed or censored else None
-        state.residuals = z[at] - state.signal(*at)
+        state.latent = z[at].astype(state.dtype) if mixed or censored else None
+        state.residuals = (z[at] - state.signal(*at)).astype(state.dtype)
         if heavy:
-            noise.tails.weights = weights[at]
+            noise.tails.weights = weights[at].astype(state.dtype)
         return data
 
     def step(state, data, rng):
@@ -219,16 +227,23 @@ def scores(
     "parts",
     [
         {},
-        {"mixed": True, "grouped": True, "heavy": True},
         {"informed": True, "heavy": True, "censored": True},
         {"ordered": (True, True), "lags": PICTURE},
         {"ordered": (True, False), "lags": ((1, 0), (2, 0)), "censored": True},
         {"ordered": (True, False), "mixed": True, "held": True},
     ],
-    ids=["plain", "table", "mask, tails, limits", "picture", "series", "empirical Bayes"],
+    ids=["plain", "mask, tails, limits", "picture", "series", "empirical Bayes"],
 )
 def test_the_sweep_keeps_the_joint_law(parts):
     assert_calibrated(scores(**parts))
+
+
+def test_it_does_so_as_a_large_table_is_run(monkeypatch):
+    """In single precision, under the default priors, in blocks, with the gauge moved seldom."""
+    monkeypatch.setitem(globals(), "PRIOR_SHAPE", Specification().prior_shape)
+    monkeypatch.setattr("rankfill.kernels.rows._BLOCK_CELLS", 100)
+    monkeypatch.setattr("rankfill.factor.sweep._FEW_FACTORS", 0)
+    assert_calibrated(scores(mixed=True, grouped=True, heavy=True, single=True))
 
 
 def test_it_does_so_when_an_ordered_axis_is_cut_into_runs(monkeypatch):

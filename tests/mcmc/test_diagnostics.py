@@ -74,3 +74,15 @@ def test_watched_cells_are_distinct_seeded_and_avoid_empty_lines():
     assert np.array_equal(rows, watched_cells(observe(matrix), seed=1)[0])
     assert not np.array_equal(rows, watched_cells(observe(matrix), seed=2)[0])
     assert len(watched_cells(observe(matrix[:3, :3]), seed=1)[0]) == 9
+
+
+def test_tail_ess_agrees_with_arviz_and_can_fail_alone():
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
+    rng = np.random.default_rng(0)
+    # The sign is fresh in every draw, while the size drifts slowly.
+    draws = rng.choice([-1, 1], (2, 400, 20)) * np.exp(2 * autoregression(0.99, (2, 400, 20)))
+    result = diagnose(draws)
+    expected = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), chain_axis=0, draw_axis=1)
+    np.testing.assert_allclose(result.tail_ess, expected, rtol=1e-3)
+    assert np.median(result.tail_ess) < 100 < np.median(result.ess)
+    assert not judge(np.ones(20), result.ess + 100, result.tail_ess).converged

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from toys import Autoregression
 
 from rankfill.cores import single_blas_thread
+from rankfill.errors import Unconverged
 from rankfill.mcmc import progress
 from rankfill.mcmc.diagnostics import diagnose
 from rankfill.mcmc.driver import run_chains
@@ -182,3 +183,15 @@ def test_the_bar_goes_to_stderr_with_the_time_left(capsys, monkeypatch, enabled)
     shown = capsys.readouterr()
     assert shown.out == ""
     assert ("time left" in shown.err) == enabled
+
+
+def test_a_search_that_never_settles_says_so():
+    run = run_chains(Autoregression(replace(PLAN, selection=5)), Settings())
+    assert [type(sentence) for sentence in run.warnings] == [Unconverged]
+    assert not run_chains(Autoregression(replace(PLAN, selection=9)), Settings()).warnings
+
+
+def test_too_few_kept_draws_do_not_count_as_converged():
+    sampler = Autoregression(replace(PLAN, discard=True))
+    assert run_chains(sampler, Settings()).diagnostics.converged
+    assert not run_chains(sampler, Settings(memory=10_000)).diagnostics.converged

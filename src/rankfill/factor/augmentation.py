@@ -86,7 +86,7 @@ def _rescale_dichotomies(
 
 
 def _draw_censored(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
-    """Move the rows with the censored values integrated out, then draw those values."""
+    """Move the lines with the censored values integrated out, then draw those values."""
     assert state.latent is not None
     at, noise = data.censored, state.noise
     rows, cols = data.cells.rows[at], data.cells.cols[at]
@@ -95,51 +95,54 @@ def _draw_censored(state: State, data: Backend, rng: np.random.Generator, thread
     )
     scale, limits = 1 / np.sqrt(precision), data.values(state.dtype)[at]
     room = (limits - state.signal(rows, cols)) / scale
-    if not isinstance(state.rows.prior, DynamicPrior):
-        room = _slide_rows(state, data, room, scale, rng, threads)
+    for axis, side in enumerate(state.sides):
+        if not isinstance(side.prior, DynamicPrior):
+            room = _slide_lines(state, data, axis, room, scale, rng, threads)
     state.latent[at] = limits + scale * (normal_below(room, 1 - rng.random(len(at))) - room)
 
 
-def _slide_rows(
+def _slide_lines(
     state: State,
     data: Backend,
+    axis: int,
     room: Array,
     scale: Array,
     rng: np.random.Generator,
     threads: Threads,
 ) -> Array:
-    """Elliptical slice sampling of each row (Murray, Adams and MacKay, 2010). Returns the new room.
+    """Elliptical slice sampling of each line (Murray, Adams and MacKay, 2010). Gives the new room.
 
-    Where noise is small, drawn values pin their row and the row pins them. Here the ellipse comes
-    from the row's normal conditional given its uncensored cells alone, and the likelihood is the
+    Where noise is small, drawn values pin their line and the line pins them. Here the ellipse comes
+    from the line's normal conditional given its uncensored cells alone, and the likelihood is the
     chance, Φ(room), that each censored cell falls under its limit.
     """
-    at, factors, noise = data.censored, state.rows.factors, state.noise
-    rows, cols = data.cells.rows[at], data.cells.cols[at]
+    at, side, noise = data.censored, state.sides[axis], state.noise
+    places, precisions = (data.cells.rows[at], data.cells.cols[at]), (noise.rows, noise.cols)
+    lines, others, factors = places[axis], places[1 - axis], side.factors
     weights = np.ones_like(state.residuals) if noise.cells is None else noise.cells.copy()
     weights[at] = 0
-    design, targets = data.design(1, state.cols.factors, noise.cols, threads), state.targets(data)
-    jobs = state.rows.prior.jobs(factors, data.by_row.blocks, rng)
+    design = data.design(1 - axis, state.sides[1 - axis].factors, precisions[1 - axis], threads)
+    jobs, targets = side.prior.jobs(factors, data.pattern(axis).blocks, rng), state.targets(data)
     mean, draw = np.zeros((2, *factors.shape), state.dtype)
     for out, source in ((mean, None), (draw, rng)):
-        data.solve(0, jobs, targets, design, (noise.rows, weights), out, source, threads)
-    radii, loadings = (factors - mean, draw - mean), design[cols, : state.rank + 1]
-    now, across = (np.einsum("ck,ck->c", radius[rows], loadings) / scale for radius in radii)
+        data.solve(axis, jobs, targets, design, (precisions[axis], weights), out, source, threads)
+    radii, loadings = (factors - mean, draw - mean), design[others, : state.rank + 1]
+    now, across = (np.einsum("ck,ck->c", radius[lines], loadings) / scale for radius in radii)
 
     count, angles = len(factors), np.zeros(len(factors))
-    heights = np.bincount(rows, log_ndtr(room), count) - rng.standard_exponential(count)
+    heights = np.bincount(lines, log_ndtr(room), count) - rng.standard_exponential(count)
     trials = rng.uniform(0, 2 * np.pi, count)
     low, high, waiting = trials - 2 * np.pi, trials.copy(), np.ones(count, bool)
     for _ in range(_MOST_SHRINKS):
-        own = np.flatnonzero(waiting[rows])
+        own = np.flatnonzero(waiting[lines])
         moved = (
             room[own]
-            + (1 - np.cos(trials))[rows[own]] * now[own]
-            - np.sin(trials)[rows[own]] * across[own]
+            + (1 - np.cos(trials))[lines[own]] * now[own]
+            - np.sin(trials)[lines[own]] * across[own]
         )
-        taken = waiting & (np.bincount(rows[own], log_ndtr(moved), count) > heights)
+        taken = waiting & (np.bincount(lines[own], log_ndtr(moved), count) > heights)
         angles[taken], waiting = trials[taken], waiting & ~taken
         low, high = np.where(trials < 0, trials, low), np.where(trials < 0, high, trials)
         trials = low + (high - low) * rng.random(count)
     factors += (np.cos(angles) - 1)[:, None] * radii[0] + np.sin(angles)[:, None] * radii[1]
-    return np.asarray(room + (1 - np.cos(angles))[rows] * now - np.sin(angles)[rows] * across)
+    return np.asarray(room + (1 - np.cos(angles))[lines] * now - np.sin(angles)[lines] * across)

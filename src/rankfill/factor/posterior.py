@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Censored, Observations
@@ -31,6 +32,11 @@ class FactorPosterior:
     latents: Latents
     encoding: Encoding
     censored: Censored | None = None
+    tail_doubt: float = 0.0
+    """ω. Depths under a limit are stretched by a factor for each column, log-normal with mean 1.
+
+    The data say nothing of that factor, since any shape of the unseen tail fits them alike.
+    """
 
     @property
     def draw_shape(self) -> tuple[int, int]:
@@ -125,7 +131,10 @@ class FactorPosterior:
                 at, limits = (query.rows, query.cols, picks), self.censored.limits[found[part]]
                 signal, spread = self.latents.signal(*at), self.latents.spread(*at)
                 room = (own.transform.forward(limits, query.types) - signal) / spread
-                z = signal + spread * normal_below(room, self.latents.uniforms(*at))
+                depth = spread * (room - normal_below(room, self.latents.uniforms(*at)))
+                scores = ndtri(self.latents.uniforms(0 * query.rows - 2, query.cols, picks))
+                stretch = np.exp(self.tail_doubt * (scores - self.tail_doubt / 2))
+                z = signal + spread * room - stretch * depth
                 out[:, part] = summary(np.minimum(own.link(z, query), limits))
         return out
 

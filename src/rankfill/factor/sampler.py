@@ -68,7 +68,7 @@ class FactorSampler:
             empirical_bayes.hold(states)
             return True
         merge(states, self.data, rngs)
-        if not empirical_bayes.is_needed(states[0].spec):
+        if not empirical_bayes.is_needed(states[0].spec, self.data):
             return True
         for state in states:
             state.search = Averages()

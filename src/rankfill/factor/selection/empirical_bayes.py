@@ -1,6 +1,6 @@
 """Fixing the local variances at their posterior means, where a chain could not cross them.
 
-With an ordered axis or heavy-tailed noise, a jump may be a step, an outlier or a noisy row. Each
+With an order, heavy tails or a limit, a cell may be a step, an outlier or in a noisy row. Each
 reading is a shallow mode. They predict alike, but a chain passes between them so rarely that it
 would take thousands of sweeps to show it. So these variances are averaged over all the chains, and
 then held. Weights are held with the level that they multiply, which would else undo the averaging.
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.factor.backends.local import Backend
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import State
 from rankfill.factor.terms.field import Field
@@ -22,8 +23,8 @@ from rankfill.factor.terms.field import Field
 WARMUP, SWEEPS = 8, 24
 
 
-def is_needed(spec: Specification) -> bool:
-    return bool(any(spec.ordered) or spec.heavy_noise or spec.field)
+def is_needed(spec: Specification, data: Backend) -> bool:
+    return bool(any(spec.ordered) or spec.heavy_noise or spec.field or len(data.censored))
 
 
 @dataclass

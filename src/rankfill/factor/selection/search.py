@@ -145,7 +145,8 @@ def _review_mask(state: State, data: Backend) -> bool:
     """Regress the factors on which cells are observed, in a matrix of one unit."""
     changed = False
     # Elsewhere the pattern of latent cells shows the values themselves.
-    if state.spec.mask is False or data.cells.density == 1 or state.encoding.extra.any():
+    shows_values = state.encoding.extra.any() or len(data.censored)
+    if state.spec.mask is False or data.cells.density == 1 or shows_values:
         return False
     for axis, side in enumerate(state.sides):
         if type(side.prior) is NormalPrior and _explains(data.mask_features[axis], side):

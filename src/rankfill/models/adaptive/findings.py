@@ -22,6 +22,8 @@ _AXES = {
 }
 _SAMPLE_CELLS = 2000
 _NAMED_COLUMNS = 8
+TAIL_DOUBT = 0.6
+"""How far the depth of a censored tail is misjudged in real tables, as a log ratio."""
 
 
 def findings(state: State) -> dict[str, str]:
@@ -43,6 +45,14 @@ def findings(state: State) -> dict[str, str]:
         "warped": numeric and _columns(numeric.transform.curvature[encoding.types[:-1]] > 0),
     }
     return found | {name: text for name, text in optional.items() if text}
+
+
+def tail_doubt(state: State) -> float:
+    """`FactorPosterior.tail_doubt`: none where all that was seen is normal with one variance."""
+    shapes = state.noise.shapes[0], state.rows.prior.shape
+    numeric = state.encoding.first(Numeric)
+    warped = numeric is not None and numeric.transform.curvature.any()
+    return TAIL_DOUBT if warped or state.noise.tails is not None or min(shapes) < 20 else 0.0
 
 
 def noise_of(posterior: FactorPosterior, cells: Observations, *, shared: bool) -> float | Array:

@@ -141,7 +141,9 @@ class Adaptive:
         run = run_chains(sampler, settings)
         state = run.states[0]
         draws = draws_of(run.draws, data, settings.seed)
-        posterior = FactorPosterior(draws, state.encoding, task.censored).with_evidence(cells)
+        posterior = FactorPosterior(
+            draws, state.encoding, task.censored, findings.tail_doubt(state)
+        ).with_evidence(cells)
         noise = task.noise
         if noise is None:
             noise = findings.noise_of(posterior, cells, shared=setup.spec.shared_units)
