@@ -47,7 +47,7 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     smooth = np.zeros(2) if first else order.of_residuals(state, data)
     changed = order.review_order(state, data, smooth)
     changed |= _review_mask(state, data)
-    changed |= review_tails(state, data)
+    changed |= first or _review_tails(state, data)
     by_factors, before = order.suits_factors(data, smooth), state.rank
     # In a narrow matrix the test for new factors has no power, while pruning can still judge them.
     blind = first and min(data.shape) <= rank.FEW_LINES
@@ -165,17 +165,19 @@ def _explains(features: Array, side: Side) -> bool:
     return bool(excess > 0.01 + 6 * np.sqrt(2 * count / len(explained)) / lines)
 
 
-def review_tails(state: State, data: Backend) -> bool:
+def _review_tails(state: State, data: Backend) -> bool:
     part, noise = spread_sample(data.cells.count, _SAMPLE_CELLS), state.noise
     part = part[data.measured[data.cells.cols[part]]]
     if state.spec.heavy_noise is False or data.noise_given or not len(part):
         return False
     weights = noise.rows[data.cells.rows[part]] * noise.cols[data.cells.cols[part]]
     wanted = bool(state.spec.heavy_noise) or _are_heavy(state.residuals[part] ** 2 * weights)
-    if state.term(Field) is not None:
-        # Edges and jumps belong to the field. Only what lies far outside the data is noise.
+    if any(map(order.is_dynamic, state.sides)) or state.term(Field) is not None:
+        # Jumps belong to the series. Only what lies far outside the data is noise.
         wanted &= bool(np.abs(state.residuals).max() > _FAR_OUTSIDE)
     if wanted == (noise.tails is not None):
+        if noise.tails is not None:
+            noise.tails.held = False
         return False
     noise.tails = tails.Tails.light(state.residuals) if wanted else None
     return True

@@ -16,6 +16,7 @@ from rankfill.factor.tails import Tails
 from rankfill.factor.terms.groups import GroupEffects
 from rankfill.threads import Threads
 
+_GROSS = 8.0
 _SINGLE = np.dtype(np.float32)
 
 
@@ -46,8 +47,12 @@ def start(
     values = data.values(_SINGLE)
     state = State(spec, encoding, sides[0], sides[1], noise, values.copy(), search=History())
     search.anneal(state, data, search.unexplained(state, data))
-    search.review_tails(state, data)
     attach(state, data, rng)
+    # Until there are factors, an unusual row looks like several outliers, and would stay so.
+    # Only cells far beyond their columns are discounted meanwhile.
+    if spec.heavy_noise is not False and not data.noise_given and np.abs(values).max() > _GROSS:
+        noise.tails = Tails.light(values)
+        noise.tails.weights, noise.tails.held = (_GROSS / np.abs(values).clip(_GROSS)) ** 4, True
     return state
 
 

@@ -74,7 +74,10 @@ def choose_setup(
         if wide and not share:
             one = _likelihoods(shown, True, given)
             other = trial.from_scratch(shown, one.encoding(one.linear), spec, rng, threads)
-            share = _gains(_losses(other, held, scales), losses)
+            # Pooling is the simpler model, so it stands unless it loses by two standard errors.
+            excess = np.log(_losses(other, held, scales) / losses)
+            excess = excess[np.isfinite(excess)]
+            share = bool(excess.sum() < 2 * np.sqrt(excess @ excess))
         if share:
             return choose_setup(evidence, spec, "numbers", given, rng, threads)
     if warped is not None and np.nanmedian(losses) > _NEARLY_EXACT:
@@ -109,7 +112,7 @@ def _losses(result: trial.Trial, held: Observations, scales: Array) -> Array:
     """(cells,) the mean pinball loss of five quantiles, over the column's scale; NaN if nominal."""
     misses = held.values - result.posterior.quantile(held.rows, held.cols, _SCORED_SHARES, "value")
     pinball = np.maximum(misses * _SCORED_SHARES[:, None], misses * (_SCORED_SHARES[:, None] - 1))
-    return np.asarray(pinball.mean(axis=0) / scales[held.cols])
+    return np.asarray(pinball.mean(axis=0) / scales[held.cols] + 1e-300)
 
 
 def _gains(new: Array, old: Array) -> bool:
