@@ -15,6 +15,7 @@ from rankfill.dynamics.timeline import Timeline
 _MOST_CYCLES = 3
 _FEWEST_REPEATS = 2.5
 _PEAKS = 4
+_MOST_HARMONICS = 12.5
 _SHORTEST_WINDOW = 12
 _ERROR_LAGS = 4
 _COMPONENTS = 4
@@ -36,10 +37,12 @@ def find_periods(
     shocks = _prewhitened(timeline.interpolate(values), timeline) * (weights > 0)
     found: list[float] = []
     for _ in range(_MOST_CYCLES if len(values) >= _SHORTEST_WINDOW else 0):
-        peaks = _peaks(shocks, timeline, calendar)
+        peaks = _peaks(shocks, timeline)
         if not peaks and not found:
             break
-        proposed = {*peaks, *calendar, *(k * p for p in peaks[:2] for k in (2, 3))}
+        proposed = {*calendar}
+        if peaks:
+            proposed |= _with_plain(peaks + _fundamentals(peaks), timeline.span, calendar)
         proposed |= {k * period for period in found[-1:] for k in (2, 7)}
         fits = {
             period: _profile(shocks, weights, timeline, period)
@@ -63,8 +66,30 @@ def find_periods(
     return tuple(sorted(p for p in found if not any(_is_harmonic(p, other) for other in found)))
 
 
+def _fundamentals(peaks: list[float]) -> list[float]:
+    """The top peak's double and triple, and the periods whose harmonics two of the peaks may be."""
+    frequencies = 1 / np.array(peaks)
+    differences = np.abs(frequencies[:, None] - frequencies)[np.triu_indices(len(peaks), 1)]
+    periods = [2 * peaks[0], 3 * peaks[0]]
+    for difference in differences.clip(1e-12):
+        harmonics = frequencies / difference
+        fitting = (np.abs(harmonics - np.rint(harmonics)) < 0.05) & (harmonics < _MOST_HARMONICS)
+        if (fitting & (harmonics > 0.5)).sum() >= 2:
+            periods.append(float(np.rint(harmonics[fitting]).sum() / frequencies[fitting].sum()))
+    return periods
+
+
+def _with_plain(periods: list[float], span: float, calendar: Sequence[float]) -> set[float]:
+    """The periods, and any whole or calendar period that the data cannot tell from one of them."""
+    found = {round(period, 4) for period in periods}
+    for period in periods:
+        doubt = 0.25 * period**2 / span
+        found.update([float(p) for p in (*calendar, round(period)) if abs(p - period) <= doubt][:1])
+    return found
+
+
 def _is_harmonic(period: float, other: float) -> bool:
-    return any(abs(other / period - k) < 0.01 for k in (2, 3, 4))
+    return any(abs(other / period - k) < 0.01 for k in range(2, 7))
 
 
 def _prewhitened(filled: Array, timeline: Timeline) -> Array:
@@ -82,7 +107,7 @@ def _prewhitened(filled: Array, timeline: Timeline) -> Array:
     return np.asarray(shocks @ np.linalg.eigh(sum(grams))[1][:, -_COMPONENTS:])
 
 
-def _peaks(shocks: Array, timeline: Timeline, calendar: Sequence[float]) -> list[float]:
+def _peaks(shocks: Array, timeline: Timeline) -> list[float]:
     """The periods at which the periodogram stands highest above its running median."""
     cell = max(1.0, timeline.span / _LONGEST_GRID)
     places = np.rint((timeline.times - timeline.times.min()) / cell).astype(np.int64)
@@ -103,10 +128,8 @@ def _peaks(shocks: Array, timeline: Timeline, calendar: Sequence[float]) -> list
     periods = []
     for top in tops[np.argsort(-power[tops])[:_PEAKS]]:
         left, middle, right = np.log(power[[top - 1, top, min(top + 1, len(power) - 1)]] + 1e-30)
-        period = cell * size / (top + (left - right) / (2 * (left + right - 2 * middle) - 1e-12))
-        doubt = 0.25 * period**2 / timeline.span
-        near = [each for each in (*calendar, round(period)) if abs(each - period) <= doubt]
-        periods += [float(each) for each in (*near[:1], period)]
+        offset = (left - right) / (2 * (left + right - 2 * middle) - 1e-12)
+        periods.append(float(cell * size / (top + offset)))
     return periods
 
 

@@ -14,6 +14,9 @@ LONG_MEMORY = 30.0
 _SHORT_MEMORIES = (0.8, 4.5)
 _MOST_BINS = 2016
 _SHARED_PROFILES = 6
+_MOST_COMPARED = 60
+_CELLS_PER_COMPARED = 40
+_RIDGE = 0.02
 _HOLE_WEIGHT = 0.05
 _LONG_GAP = 0.1
 LEVEL_WINDOW = 24
@@ -65,12 +68,16 @@ def profiles(
     if not periods:
         return [], np.zeros(filled.shape, np.float32)
     features: list[Array] = []
-    rest = filled
+    # A cycle that is largely blacked out would only be likened to the guess that fills it.
+    blackouts = timeline.moving_mean(1.0 * (weights < 2 * _HOLE_WEIGHT), periods[0])
+    rest, seen_throughout = filled, blackouts.max() < 0.25
     for period in periods:
         centred = rest - timeline.moving_mean(rest, period)
         if not features:
             weights = _robust(centred, weights, timeline, period)
         own = [each.astype(np.float32) for each in _estimates(centred, weights, timeline, period)]
+        if not features and seen_throughout:
+            own += _from_similar_cycles(centred, timeline, period)
         features += own
         rest = rest - own[0]
     some = slice(None, None, 1 + len(filled) // 50_000 * 2)
@@ -109,6 +116,26 @@ def _estimates(
         merged = Timeline(timeline.times[order], np.zeros(len(order), np.int64))
         shared = merged.phase_mean(centred[order], weights[order], period, bins, LONG_MEMORY)
         yield shared[np.argsort(order)]
+
+
+def _from_similar_cycles(centred: Array, timeline: Timeline, period: float) -> list[Array]:
+    """Each cycle's ridge regression on the others near it, so that a Sunday follows Sundays.
+
+    The list is empty where a cycle has too few cells to tell which it resembles.
+    """
+    (steps, width), length = centred.shape, round(period)
+    count = min(_MOST_COMPARED, length * width // _CELLS_PER_COMPARED, steps // length)
+    if count < 7 or length != period or (timeline.elapsed[1:] != 1).any():
+        return []
+    out = np.empty(centred.shape, np.float32)
+    for start in range(0, steps, count * length):
+        start = min(start, steps - count * length)
+        cycles = centred[start : start + count * length].reshape(count, -1)
+        gram = cycles @ cycles.T
+        precision = np.linalg.inv(gram + (_RIDGE * np.trace(gram) / count + 1e-9) * np.eye(count))
+        fitted = cycles - precision @ cycles / np.diag(precision)[:, None]
+        out[start : start + count * length] = fitted.reshape(-1, width)
+    return [out]
 
 
 def with_departures(residuals: Array) -> Iterator[Array]:
