@@ -60,7 +60,7 @@ def find_periods(
         period = min(p for p, (score, _) in fits.items() if score >= max(0.8 * best, _MIN_SCORE))
         near = [p for p in fits if abs(p / period - 1) < 0.05]
         plain = {p for p in near if p % 1 == 0 or p in calendar}
-        period = max(near, key=lambda p: 1.02 * fits[p][0] + 1 if p in plain else fits[p][0])
+        period = max(near, key=lambda p: 1.05 * fits[p][0] + 1 if p in plain else fits[p][0])
         found = [*(p for p in found if abs(p / period - 1) > 0.01), period]
         shocks = shocks - fits[period][1]
     return tuple(sorted(p for p in found if not any(_is_harmonic(p, other) for other in found)))

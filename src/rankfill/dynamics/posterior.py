@@ -88,9 +88,7 @@ class SeriesPosterior:
     def probabilities(self, rows: Array, column: int) -> Array:
         cells = _Cells(self, rows, np.full(len(rows), column), "value")
         levels, scales, series = np.array(self.types[column].levels), self.scales, cells.series
-        cuts = ((levels[1:] + levels[:-1]) / 2)[:, None]
-        cuts = np.where(scales.root[series], np.sqrt(np.abs(cuts)), cuts)
-        z = (cuts - scales.centre[series]) / scales.spread[series].clip(1e-300)
+        z = scales.standardised(((levels[1:] + levels[:-1]) / 2)[:, None], series)
         scores = (z - cells.centres) / (cells.spreads * self.error.width + 1e-300)
         below = ndtr(np.arcsinh(scores * self.error.tail) / self.error.tail)
         return np.asarray(np.diff(below, axis=0, prepend=0, append=1).T)

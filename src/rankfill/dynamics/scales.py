@@ -53,6 +53,11 @@ class Scales:
         values[:, self.spread == 0] += rng.standard_normal((len(values), (self.spread == 0).sum()))
         return values
 
+    def standardised(self, values: Array, series: Array) -> Array:
+        """(cells,) z of any values, such as another model's fills."""
+        own = np.where(self.root[series], np.sqrt(values.clip(0)), values) - self.centre[series]
+        return np.asarray(own / np.where(self.spread > 0, self.spread, np.inf)[series])
+
     def back(self, z: Array, series: Array) -> Array:
         """(..., cells) values."""
         out: Array = self.centre[series] + self.spread[series] * z

@@ -16,7 +16,7 @@ from rankfill.dynamics.learning import Fitted, learn
 from rankfill.dynamics.posterior import SeriesPosterior
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.signal import Residuals
-from rankfill.dynamics.validation import ErrorLaw
+from rankfill.dynamics.stacking import Stack
 from rankfill.mcmc.driver import run_chains
 from rankfill.mcmc.sampler import Run, Settings
 
@@ -41,11 +41,7 @@ class Trial:
     members: list[Array]
     """The series of each block."""
     blocks: list[Fitted]
-    hidden: Array
-    """(steps, series) bool."""
-    medians: Array
-    """(steps, series) of the hidden cells, as z. Other entries mean nothing."""
-    error: ErrorLaw
+    held: validation.HeldOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +51,16 @@ class Result:
     noise: Array
     """(series,) standard deviations in the data's units, at each series' usual level."""
     shared_shocks: int
+    rival_weight: float
 
 
 def try_out(series: Series, rng: np.random.Generator) -> Trial:
-    """Learn the blocks with some cells hidden, and find the law of the errors there."""
+    """Learn the blocks with some cells hidden."""
     whole = series.whole
     hidden = validation.hide(whole.holes, rng)
+    hidden[:, series.scales.spread == 0] = False
     members = _split(whole.values, np.arange(whole.values.shape[1]))
-    blocks, scores, medians = [], [], np.zeros(hidden.shape, np.float32)
+    blocks, parts = [], []
     for own in members:
         block = replace(whole, values=np.where(hidden[:, own], np.nan, whole.values[:, own]))
         blocks.append(fitted := learn(block, rng))
@@ -70,11 +68,11 @@ def try_out(series: Series, rng: np.random.Generator) -> Trial:
         steps, places = (each[held] for each in block.hole_cells)
         squares = sum(fitted.deviation(rng)[held] ** 2 for _ in range(_SPREAD_DRAWS))
         spreads = np.sqrt(squares / _SPREAD_DRAWS) * Residuals.of(fitted).phase_spreads()[held]
-        medians[steps, own[places]] = fitted.law.mean[held]
-        errors = whole.values[steps, own[places]] - fitted.law.mean[held]
-        scores.append((errors / spreads)[series.scales.spread[own[places]] > 0])
-    runs = int((hidden[1:] & ~hidden[:-1]).any(axis=1).sum())
-    return Trial(members, blocks, hidden, medians, ErrorLaw.of(np.concatenate(scores), runs))
+        actual = whole.values[steps, own[places]]
+        parts.append((steps, own[places], actual, fitted.law.mean[held], spreads))
+    return Trial(
+        members, blocks, validation.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    )
 
 
 def _split(values: Array, members: Array) -> list[Array]:
@@ -95,13 +93,14 @@ def _split(values: Array, members: Array) -> list[Array]:
 def sample(
     series: Series,
     trial: Trial,
+    stack: Stack,
     cells: Observations,
     types: ColumnTypes,
     settings: Settings,
     rng: np.random.Generator,
 ) -> Result:
     """The posterior given all the cells. The trial's blocks are used up."""
-    whole, error, blocks = series.whole, trial.error, []
+    whole, blocks = series.whole, []
     centres, signal_spreads = np.empty((2, *whole.values.shape), np.float32)
     slots = np.full(whole.values.shape, -1, np.int32)
     noise, shared = np.empty(centres.shape[1]), 0
@@ -130,13 +129,14 @@ def sample(
     spreads *= np.concatenate(phase_spreads)
     at = slots[whole.holes]
     centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
+    stack.shift(centres, whole.holes)
 
     limits, firm = _limits(cells, types)
-    laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, error)
+    laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, stack.error)
     posterior = SeriesPosterior(
         series.grid, series.scales, types, limits, firm, *laws, settings.seed
     )
-    return Result(posterior, run, noise * series.scales.slopes, shared)
+    return Result(posterior, run, noise * series.scales.slopes, shared, float(stack.weights.max()))
 
 
 def _limits(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:

@@ -19,6 +19,24 @@ _QUANTILES = np.array([0.5, 0.9])
 _PRIOR_RUNS = 15
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Hidden cells and their predictions, as z. All arrays are (cells,)."""
+
+    steps: Array
+    series: Array
+    actual: Array
+    means: Array
+    spreads: Array
+
+    @property
+    def runs(self) -> int:
+        """At how many steps a run of them starts, which is about how many are independent."""
+        length = self.steps.max(initial=0) + 2
+        cells = np.sort(self.series * length + self.steps)
+        return len(np.unique(cells[np.diff(cells, prepend=-2) > 1] % length))
+
+
 def hide(holes: Array, rng: np.random.Generator) -> Array:
     """(steps, series) observed cells to hold out: the holes, moved in time.
 

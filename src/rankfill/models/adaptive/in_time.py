@@ -17,6 +17,7 @@ from rankfill.dynamics.cycles import find_periods
 from rankfill.dynamics.design import Block
 from rankfill.dynamics.grid import FEWEST_VALUES, Ordering, lay_out
 from rankfill.dynamics.scales import Scales
+from rankfill.dynamics.stacking import Stack
 from rankfill.errors import InputError
 from rankfill.estimates.base import TypedPosterior
 from rankfill.estimates.spliced import KnownColumns, SplicedPosterior
@@ -35,7 +36,8 @@ from rankfill.threads import Threads
 _FEWEST_LEVELS = 5
 _MOST_AT_ATOM = 0.7
 _MOST_INPUTS = 24
-_TRIAL_CELLS = 30_000
+_MOST_TRIAL_CELLS = 400_000
+_EXCERPT_CELLS = 60_000
 
 
 def infer_in_time(
@@ -89,14 +91,18 @@ class InTime:
         others = np.setdiff1d(np.arange(cells.shape[1 - axis]), followed)
         laid_out, step = self._laid_out(cells, types, followed, others, rng)
         tried = series.try_out(laid_out, rng)
-        contested = not isinstance(self.period, tuple) and laid_out.whole.values.shape[1] > 1
-        if contested and self._factors_win(cells, laid_out, tried, task.settings, rng):
+        rival = None
+        if laid_out.whole.values.shape[1] > 1:
+            rival = self._by_short_run(cells, laid_out, tried, task.settings, rng)
+        stack = Stack.of(laid_out.whole, tried.held, rival, blend=cells.count <= _MOST_TRIAL_CELLS)
+        del rival
+        if not stack.gains and not isinstance(self.period, tuple):
             return None
 
         known = not len(others) or (axis == 0 and not cells.hole_counts[others].any())
         alone = known and len(self.ordering.lines) == cells.shape[axis]
         settings = task.settings if alone else replace(task.settings, checkpoint=None)
-        result = series.sample(laid_out, tried, cells, types, settings, rng)
+        result = series.sample(laid_out, tried, stack, cells, types, settings, rng)
         found = self._inference(result, laid_out, cells, step)
         if not len(others) and alone:
             return found
@@ -135,45 +141,44 @@ class InTime:
             inputs = timeline.interpolate(inputs[:, ~np.isnan(inputs).all(axis=0)])
         return series.Series(grid, scales, Block(values, timeline, cycles, inputs)), step
 
-    def _factors_win(
+    def _by_short_run(
         self,
         cells: Observations,
         laid_out: series.Series,
         tried: series.Trial,
         settings: Settings,
         rng: np.random.Generator,
-    ) -> bool:
-        """By a short run on the stretch with most hidden cells, in absolute and squared error."""
-        grid, scales, hidden = laid_out.grid, laid_out.scales, tried.hidden
-        length = max(1, int(_TRIAL_CELLS * len(hidden) / cells.count))
-        totals = np.append(0, np.cumsum(hidden.sum(axis=1)))
-        start = int((totals[length:] - totals[:-length]).argmax()) if length < len(hidden) else 0
-        lines = np.flatnonzero((grid.steps[:-1] >= start) & (grid.steps[:-1] < start + length))
-        if grid.axis == 0:
-            part = cells.of_rows(lines)
-            steps, own = grid.locate(lines[part.rows], part.cols)
-        else:
-            part = cells.select(np.isin(cells.cols, lines))
-            steps, own = grid.locate(part.rows, part.cols)
-            cols = lines.searchsorted(part.cols).astype(np.int32)
-            part = Observations((cells.shape[0], len(lines)), part.rows, cols, part.values)
-        held = (own >= 0) & hidden[steps, own] & (scales.spread[own] > 0)
-        if not held.any() or held.all():
-            return True
-        shown, steps, own = Evidence(part.select(~held)), steps[held], own[held]
-        bounds = self.bounds[:, [*lines, -1]] if grid.axis else self.bounds
-        likelihoods = _likelihoods(shown.cells, self.spec.shared_units, bounds)
+    ) -> Array:
+        """(steps, series) the factor model's z at the holes and the hidden cells, else NaN.
+
+        Of a large matrix it sees only the stretch with most hidden cells.
+        """
+        grid, shape = laid_out.grid, laid_out.whole.values.shape
+        hidden, out = np.zeros(shape, bool), np.full(shape, np.nan, np.float32)
+        hidden[tried.held.steps, tried.held.series] = True
+        start, length = 0, shape[0]
+        if cells.count > _MOST_TRIAL_CELLS:
+            length = max(2, _EXCERPT_CELLS * length // cells.count)
+            totals = np.append(0, np.cumsum(hidden.sum(axis=1)))
+            start = int((totals[length:] - totals[:-length]).argmax())
+        kept = [np.arange(size) for size in cells.shape]
+        kept[grid.axis] = np.flatnonzero((grid.steps >= start) & (grid.steps < start + length))
+        part = cells.of_rows(kept[0])
+        if grid.axis:
+            part = Observations.from_dense(cells.dense(kept[1]))
+        steps, own = grid.locate(kept[0][part.rows], kept[1][part.cols])
+        shown = part.select((own < 0) | ~hidden[steps, own])
+        likelihoods = _likelihoods(shown, self.spec.shared_units, self.bounds[:, [*kept[1], -1]])
+        encoding = likelihoods.encoding(likelihoods.linear)
+        if not Evidence(shown).backend(encoding).cells.count:
+            return out
         with Threads(core_count(settings.workers)) as threads:
-            encoding = likelihoods.encoding(likelihoods.linear)
-            rival = trial.from_scratch(shown, encoding, self.spec, rng, threads).posterior
-        fills = [
-            scales.back(tried.medians[steps, own], own),
-            rival.mean(part.rows[held].astype(np.int64), part.cols[held].astype(np.int64)),
-        ]
-        errors = np.abs(np.array(fills) - part.values[held]) / scales.slopes[own]
-        errors = errors[:, ~np.isnan(errors[1])]
-        ours, theirs = np.abs(errors).sum(axis=1) ** 2 * np.square(errors).sum(axis=1)
-        return bool(theirs < ours)
+            rival = trial.from_scratch(Evidence(shown), encoding, self.spec, rng, threads)
+        rows, cols = np.nonzero(np.isnan(shown.dense()))
+        rows, cols = (each[grid.covers(kept[0][rows], kept[1][cols])] for each in (rows, cols))
+        steps, own = grid.locate(kept[0][rows], kept[1][cols])
+        out[steps, own] = laid_out.scales.standardised(rival.posterior.mean(rows, cols), own)
+        return out
 
     def _inference(
         self,
@@ -195,6 +200,7 @@ class InTime:
             "time": f"{'uneven' if len(whole.uneven_steps) > whole.lags * groups else 'even'} steps"
             + (f", {groups:,} series by {ordering.group_name}" if ordering.group_name else ""),
             "cycles": cycles if whole.periods else "none",
+            "blend": f"{result.rival_weight:.0%} factors" * (result.rival_weight >= 0.005),
             "warped": f"{roots.sum():,} of {len(roots):,} series" * bool(roots.any()),
         }
         signal = result.posterior.centres[:: 1 + len(whole.values) // 2000]

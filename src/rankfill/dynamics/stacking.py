@@ -1,0 +1,52 @@
+"""Another model's fills beside those of the series, weighed on the same hidden cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.dynamics.design import Block
+from rankfill.dynamics.validation import ErrorLaw, HeldOut
+
+_MIN_GAIN = 0.97
+"""The rival's run is a short one, so its full fit would do somewhat better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Holes move from the series' mean towards the rival's, and keep their joint spread."""
+
+    rival: Array | None
+    """(steps, series) its z, or NaN where it says nothing."""
+    weights: Array
+    """(steps,) of the rival: by least squares, and 0 where no series is observed."""
+    error: ErrorLaw
+    gains: bool
+    """Whether the blend errs less than the rival alone, in absolute and squared error together."""
+
+    @classmethod
+    def of(cls, whole: Block, held: HeldOut, rival: Array | None, *, blend: bool) -> Stack:
+        errors, weights, gains = held.actual - held.means, np.zeros(len(whole.values)), True
+        if rival is not None:
+            shifts, seen = rival[held.steps, held.series] - held.means, (~whole.holes).sum(axis=1)
+            scored, theirs = ~np.isnan(shifts), errors - shifts
+            informed = (seen > np.bincount(held.steps, minlength=len(seen)))[held.steps]
+            shifts = np.nan_to_num(shifts) * (informed & blend)
+            # Less a standard error, so that a few hidden cells cannot earn it a share by chance.
+            moment = shifts @ errors - np.linalg.norm(shifts * errors)
+            weight = np.clip(moment / (shifts @ shifts + 1e-300), 0, 1)
+            errors, weights = errors - weight * shifts, weight * (seen > 0)
+            gains = _loss(errors[scored]) < _MIN_GAIN * _loss(theirs[scored])
+        error = ErrorLaw.of(errors / held.spreads, held.runs)
+        return cls(rival if weights.any() else None, weights, error, gains)
+
+    def shift(self, centres: Array, holes: Array) -> None:
+        """Move the (steps, series) `centres` of the `holes`, in place."""
+        if self.rival is not None:
+            centres += self.weights[:, None] * holes * np.nan_to_num(self.rival - centres)
+
+
+def _loss(errors: Array) -> float:
+    return float(np.sqrt(np.abs(errors).sum() * np.linalg.norm(errors)))
