@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rankfill import InputError
-from rankfill.files import grid
+from rankfill.files import delimited, grid
 from rankfill.files.delimited import Delimited
 from rankfill.files.options import ReadOptions, find_columns
 
@@ -291,7 +291,7 @@ def test_trailing_rows_of_separators_stay_empty(read, filled, tail):
     ],
 )
 def test_dates_give_the_time_unless_day_and_month_are_unclear(read, first, second, days):
-    times = read(f"when,x\n{first},1.5\n{second},2.5\n").observations.times[0]
+    times = read(f"when\tx\n{first}\t1.5\n{second}\t2.5\n").observations.times[0]
     assert (times if times is None else np.diff(times)[0] / np.timedelta64(1, "D")) == days
 
 
@@ -306,6 +306,8 @@ CELLS = [
     "nan",
     '"7"',
     "<1",
+    "1,2;3\t4",
+    "1\n",
     "x",
     '5" x',
     '"a;\tb,c"',
@@ -323,11 +325,12 @@ def test_reading_by_column_agrees_with_reading_by_cell(
         rows[row][column] = data.draw(st.sampled_from(CELLS))
     (path := tmp_path / "in.csv").write_text("\n".join(map(separator.join, rows)))
     grids = []
-    for cells in (16, 1000):
-        monkeypatch.setattr(grid, "CHUNK_CELLS", cells)
+    for lines in (4, 1000):
+        monkeypatch.setattr(delimited, "_SAMPLE_LINES", lines)
         grids.append(Delimited(path, ReadOptions(separator=separator)))
     quick, slow = grids
     np.testing.assert_array_equal(quick.values, slow.values)
+    np.testing.assert_array_equal(quick.lengths, slow.lengths)
     np.testing.assert_array_equal(quick.kinds == 2, slow.kinds == 2)
     assert quick.column_text(np.arange(12), [0])[0].equals(slow.column_text(np.arange(12), [0])[0])
 

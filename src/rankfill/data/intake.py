@@ -200,9 +200,9 @@ def _namer(layout: Layout, cells: Observations) -> Callable[[int], str]:
 
 def _from_dense(matrix: Array) -> tuple[Array, Array, Array]:
     """A block of rows at a time, since a frame's matrix is stored by column."""
-    count, (height, width) = matrix.size - np.count_nonzero(matrix != matrix), matrix.shape
+    count, (height, width) = int(np.count_nonzero(matrix == matrix)), matrix.shape
     memory.require(20 * count, f"a copy of the {count:,} observed cells")
-    rows, cols, values = (np.empty(count, dtype) for dtype in (np.int32, np.int32, np.float64))
+    rows, cols, values = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
     step, done = max(1, _BLOCK_CELLS // max(1, width)), 0
     down, across = (places.ravel() for places in np.indices((min(step, height), width), np.int32))
     for start in range(0, height, step):

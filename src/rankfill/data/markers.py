@@ -218,7 +218,7 @@ def _worth_a_look(cells: Observations) -> Array:
             repeats[side] += np.bincount(cols[values == ends[side].take(cols)], minlength=width)
     enough = (repeats >= 3) & (counts - repeats >= _MANY_LEVELS) & (ends != 0)
     inner = np.full((2, width), [[np.inf], [-np.inf]])
-    for side in np.flatnonzero(enough.any(axis=1)):
+    for side in np.flatnonzero(enough.any(axis=1)).tolist():
         for part in parts:
             cols, values = cells.cols[part], cells.values[part]
             others = np.where(values == ends[side].take(cols), (np.inf, -np.inf)[side], values)

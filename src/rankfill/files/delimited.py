@@ -19,6 +19,7 @@ from rankfill.files.options import ReadOptions
 from rankfill.threads import Threads
 
 _HIDDEN = "\ufdd0"  # Unicode keeps this one out of files, for uses like ours.
+_SAMPLE_LINES = 1000
 _WIDEST = 1000
 """Past this many columns, reading by column is no quicker."""
 
@@ -35,16 +36,12 @@ class Delimited(Grid):
         self._in_quotes, self._has_quotes = rf'{padding}"(?:[^"]|"")*"{padding}', b'"' in data
         self._lines = self._records(data)
         del data
-        self.lengths = self._count_fields()
-        if self.separator == " " and len(np.unique(self.lengths[self.lengths > 1])) > 1:
+        if self.separator == " " and len(set(self._count_fields(self._lines)) - {1}) > 1:
             # Columns lined up with runs of spaces.
             self._lines = self._lines.str.strip_chars().str.replace_all('("[^"]*")|( ) +', "$1$2")
-            self.lengths = self._count_fields()
-        self.shape = (len(self._lines), int(self.lengths.max()))
-        limits.check(path, self.shape[0] * self.shape[1], limits.TABLE_CELLS, "cells", 30)
         name = SEPARATORS.get(self.separator, self.separator)
         self.facts = {"separator": name, "encoding": self.dialect.encoding}
-        self._parse()
+        self._parse(int(self._count_fields(self._lines[:_SAMPLE_LINES]).max()))
 
     def _records(self, data: bytes) -> pl.Series:
         """The lines without their ends. One goes on past a line end in quotes."""
@@ -57,7 +54,7 @@ class Delimited(Grid):
             lines = pl.Series(records[0]).str.strip_chars_end("\r\n")
         return lines
 
-    def _count_fields(self) -> Array:
+    def _count_fields(self, lines: pl.Series) -> Array:
         count = pl.first().str.count_matches(self.separator, literal=True)
         if self._has_quotes:
             runs = rf"(?:^|{self._between})(?:{self._in_quotes}(?:{self._between}|$))+"
@@ -65,7 +62,7 @@ class Delimited(Grid):
             count -= (
                 within.str.extract_all('"[^"]*"').list.join("").str.count_matches(self._between)
             )
-        return self._lines.to_frame().select(count).to_series().to_numpy().astype(np.int64) + 1
+        return lines.to_frame().select(count).to_series().to_numpy().astype(np.int64) + 1
 
     def _fields(self, rows: Array) -> pl.Series:
         """The cells as typed, with `_HIDDEN` for a separator in quotes; null past a line's end."""
@@ -111,32 +108,38 @@ class Delimited(Grid):
         split = dict(zip(others, super().column_text(rows, others), strict=True))
         return [split[at] if at in split else self._kept[at].gather(rows) for at in columns]
 
-    def _parse(self) -> None:
-        """Set `values` and `kinds`. The first chunk shows what polars can read of the others."""
+    def _parse(self, width: int) -> None:
+        """Set `values` and `kinds`. The first lines show what polars can read of the others."""
+        self.shape, self.lengths = (len(self._lines), width), np.full(len(self._lines), width)
+        limits.check(self.path, self.shape[0] * width, limits.TABLE_CELLS, "cells", 30)
         self.values, self.kinds = (np.empty(self.shape, kind, "F") for kind in (float, np.uint8))
-        (first, *rest), width = self.chunks(np.arange(self.shape[0])), self.shape[1]
+        first = next(self.chunks(np.arange(min(_SAMPLE_LINES, self.shape[0]))))
         text, kinds = self._by_cell(first), self.kinds[len(first) // 2 : len(first)]
         is_plain = ((kinds != TEXT) & (kinds <= COMMA_OR_GROUP)).all(axis=0)
         is_plain[0] = False  # It often names the rows, so its text is kept.
         marks = [mark for mark in (POINT, COMMA) if (kinds[:, is_plain] == mark).any()]
         marks = marks or [POINT if self.separator == "," else NUMBER]
         holes = text.filter(self.kinds[first].ravel() == MISSING).mode().sort()[:1].to_list()
-        kept = np.flatnonzero(~is_plain).tolist()
+        kept, quick = np.flatnonzero(~is_plain).tolist(), len(marks) == 1 and 1 < width <= _WIDEST
 
         def parse(rows: Array) -> list[pl.Series]:
-            quick = len(marks) == 1 and (self.lengths[rows] == width).all() and width <= _WIDEST
             if quick and rows[0] and (columns := self._by_column(rows, is_plain, marks[0], holes)):
                 return columns
-            cells = text if rows is first else self._by_cell(rows)
+            cells = self._by_cell(rows) if rows[0] else text
             return [cells.gather_every(width, at) for at in kept]
 
         with Threads(pl.thread_pool_size()) as threads:
-            parts = zip(kept, *threads.map(parse, [first, *rest]), strict=True)
-        self._kept = {at: pl.concat(pieces, rechunk=True) for at, *pieces in parts}
+            parts = threads.map(parse, [first, *self.chunks(np.arange(len(first), self.shape[0]))])
+        self._kept = {at: pl.concat(own) for at, *own in zip(kept, *parts, strict=True)}
+        if self.lengths.max() > width:
+            self._parse(int(self.lengths.max()))
 
     def _by_cell(self, rows: Array) -> pl.Series:
-        text, block = self.text(rows), slice(rows[0], rows[-1] + 1)
-        parsed = numbers.parse(text, self._markers)
+        block = slice(rows[0], rows[-1] + 1)
+        self.lengths[block] = self._count_fields(self._lines[block])
+        if self.lengths[block].max() > self.shape[1]:  # `_parse` starts again with more columns.
+            return pl.Series(dtype=pl.String)
+        parsed = numbers.parse(text := self.text(rows), self._markers)
         self.values[block], self.kinds[block] = (part.reshape(len(rows), -1) for part in parsed)
         return text
 
@@ -157,8 +160,13 @@ class Delimited(Grid):
             return []
         words = [column.fill_null("") for column in frame if column.dtype == pl.String]
         text, values, kinds = pl.concat(words), self.values[block], self.kinds[block]
-        grouped = mark == COMMA and data.count(b".") > text.str.count_matches("[.]").sum()
-        if len(frame) != len(rows) or grouped or text.str.contains('"', literal=True).any():
+
+        def outside_words(sign: str) -> int:
+            within = int(text.str.count_matches(sign, literal=True).sum())
+            return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(sign)) - within)
+
+        even = len(frame) == len(rows) == outside_words(self.separator) / (len(is_plain) - 1)
+        if not even or (mark == COMMA and outside_words(".")) or text.str.contains('"').any():
             return []
         plain = frame.select(pl.selectors.numeric()).to_numpy().reshape(len(rows), -1)
         values[:, is_plain] = plain

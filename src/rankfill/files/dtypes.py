@@ -10,14 +10,14 @@ import polars as pl
 from rankfill.arrays import Array
 from rankfill.files.grid import Grid
 from rankfill.files.numbers import FLAGGED, NUMBER, TEXT
-from rankfill.files.table import as_labels
+from rankfill.files.table import as_labels, normalized
 
 NEVER_LABELS = ("NaN", "nan", "NAN", "<NA>", r"\N", "#N/A", "#NV", "#N/D", "#NULL!")
 """Markers that only programs write."""
 
 _CODE = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$"
 _DATE = r"^(?:\d\d?[-/.]\d\d?[-/.]|\d{4}[/.]\d\d?[/.]|\d\d?\W+\pL{3,9}\W+|\pL{3,9} \d\d?, )\d"
-_ORDERS = ("%d %m %Y", "%d %B %Y", "%B %d %Y", "%Y %m %d", "%m %d %Y")
+_ORDERS = ("%d %m %Y", "%d %b %Y", "%b %d %Y", "%Y %m %d", "%m %d %Y")
 _LIST = r"^[-0-9.eE+]*(?:[;|][-0-9.eE+]*)+$"
 _SAMPLE_ROWS = 200
 
@@ -56,10 +56,11 @@ def refined(text: pl.Series) -> pl.Series:
     if top.str.contains(r"^[-0-9.eE+;|]+$").all() and text.str.contains(_LIST).any():
         return text.str.split(";")
     if not len(top) or not top.str.contains(_DATE).all():
-        return text.str.normalize("NFKC")  # A space that does not break makes no other label.
+        return normalized(text, "NFKC")  # A space that does not break makes no other label.
     clock, readings = text.str.extract(r"([ T]\d\d?:.*)").fill_null(""), []
     year = "%Y" if top.str.contains(r"\d{4}").any() else "%y"
     days = text.str.strip_suffix(clock).str.replace_all(r"\W+", " ")
+    days = days.str.replace(r"(\pL{3})\pL*", "$1")
     for order in _ORDERS[: 4 if "." in top[0][:3] else 5]:  # Nobody writes month.day.year.
         with suppress(pl.exceptions.PolarsError):
             dates = days.str.to_date(order.replace("%Y", year))

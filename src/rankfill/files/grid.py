@@ -11,8 +11,8 @@ import polars as pl
 
 from rankfill.arrays import Array
 
-CHUNK_CELLS = 2**18
-"""Cells handled at once: few enough to stay in the processor's cache."""
+CHUNK_CELLS = 2**20
+"""Cells handled at once."""
 
 
 class Grid(ABC):

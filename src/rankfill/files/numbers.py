@@ -44,8 +44,12 @@ def parse(text: pl.Series, markers: Sequence[str] = ()) -> tuple[Array, Array]:
     """
     values, kinds, sizes = _plain(text)
     rest = np.flatnonzero((kinds == EMPTY) & (sizes > 0))
+    words = text.gather(rest).str.strip_chars()
+    longest = max(len(marker.encode()) for marker in (*MARKERS, *markers))
+    prose = (words.str.contains("^[A-Za-z]") & (words.str.len_bytes() > longest)).to_numpy()
+    kinds[rest[prose]], rest = TEXT, rest[~prose]
     if len(rest):
-        values[rest], kinds[rest] = _padded_or_comma(text.gather(rest).str.strip_chars(), markers)
+        values[rest], kinds[rest] = _padded_or_comma(words.filter(~prose), markers)
     return values, kinds
 
 

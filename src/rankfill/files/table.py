@@ -24,7 +24,7 @@ QUANTITIES = ("numbers", "continuous", "count", "semicontinuous", "circular")
 
 @dataclass(eq=False)
 class Column:
-    """A column in the dtype that a frame would give it, with null in its holes."""
+    """A column in the dtype that a frame would give it, with null or NaN in its holes."""
 
     cells: pl.Series
     limits: Any = np.nan
@@ -99,7 +99,7 @@ class Table(ABC):
         if censored.any():
             limits, values = np.where(censored, values, np.nan), np.where(censored, np.nan, values)
         values = numbers.blank_out(values, self.markers(at))
-        return Column(pl.Series(values, nan_to_null=True), limits)
+        return Column(pl.Series(values), limits)
 
     def _stray(self, row: int, column: int, word: str) -> str:
         above = "Only values below a limit, such as <0.05, can be modelled. "
@@ -146,7 +146,7 @@ class Table(ABC):
         others = [at for at in range(len(self.names)) if at not in self.modelled]
         series = dict(zip(others, self.held(others), strict=True)) | self.modelled
         series |= {at: self.edited(at, rows, new, edits) for at, rows, new in edits.by_column()}
-        frame = pl.DataFrame({str(at): series[at] for at in sorted(series)})
+        frame = pl.DataFrame({str(at): series[at] for at in sorted(series)}).fill_nan(None)
         added = pl.DataFrame({str(at): cells for at, cells in edits.added.items()})
         return pl.concat([frame, added], how="diagonal_relaxed") if edits.added else frame
 
@@ -188,13 +188,17 @@ def picks(height: int, rows: Array, sources: Array) -> Array:
     return found
 
 
+def normalized(text: pl.Series, form: Any) -> pl.Series:
+    return text.str.normalize(form) if text.str.contains("[^[:ascii:]]").any() else text
+
+
 def as_labels(column: pl.Series) -> pl.Series:
     """Integers where all are written as plain integers, so that "007" stays "007"; else text."""
     if column.dtype.is_integer():
         whole = column.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
     text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
-    text = text.str.strip_chars().str.normalize("NFC")
+    text = normalized(text.str.strip_chars(), "NFC")
     digits = text.str.strip_suffix(".0")  # As pandas writes identifiers that passed through floats.
     whole = digits.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).equals(digits) else text

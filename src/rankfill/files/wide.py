@@ -88,9 +88,9 @@ class WideDocument(Document):
         for column in islice(candidates, _LABEL_CANDIDATES):
             (cells,) = self.table.held([column])
             usable = column in left and not (cells.dtype.is_nested() or cells.has_nulls())
-            if usable and cells[:100].is_unique().all() and as_labels(cells).is_unique().all():
+            if usable and (labels := as_labels(cells)).n_unique() == len(labels):
                 self.reading.facts["row labels"] = self.table.title(column)
-                return as_labels(cells).to_numpy()
+                return labels.to_numpy()
         return None
 
     @cached_property
