@@ -74,15 +74,15 @@ def choose_setup(
         if wide and not share:
             one = _likelihoods(shown, True, given)
             other = trial.from_scratch(shown, one.encoding(one.linear), spec, rng, threads)
-            # Pooling is the simpler model, so it stands unless it loses by two standard errors.
-            excess = np.log(_losses(other, held, scales) / losses)
-            excess = excess[np.isfinite(excess)]
-            share = bool(excess.sum() < 2 * np.sqrt(excess @ excess))
+            ratios = np.log(_losses(other, held, scales) / losses)
+            share = _score(ratios[np.isfinite(ratios)]) < 2  # Pooling is the simpler model.
         if share:
             return choose_setup(evidence, spec, "numbers", given, rng, threads)
     if warped is not None and np.nanmedian(losses) > _NEARLY_EXACT:
         other = trial.from_scratch(shown, own.encoding(warped), setup.spec, rng, threads)
-        if spec.warps or _gains(_losses(other, held, scales), losses):
+        own_losses = _losses(other, held, scales)
+        fair = np.minimum(own_losses, losses) < _GROSS_LOSS
+        if spec.warps or _score((own_losses - losses)[fair]) < 1:  # The values are for the warps.
             best, setup, wide = other, replace(setup, encoding=own.encoding(warped)), False
     return replace(setup, head_start=best.state) if part is evidence and not wide else setup
 
@@ -115,10 +115,9 @@ def _losses(result: trial.Trial, held: Observations, scales: Array) -> Array:
     return np.asarray(pinball.mean(axis=0) / scales[held.cols] + 1e-300)
 
 
-def _gains(new: Array, old: Array) -> bool:
-    """Whether the new losses are less, over the cells that are no gross error to both."""
-    fair = np.minimum(new, old) < _GROSS_LOSS
-    return bool(new[fair].sum() < old[fair].sum())
+def _score(excess: Array) -> float:
+    """By how many standard errors paired differences of losses sum to more than zero."""
+    return float(excess.sum() / np.sqrt(excess @ excess + 1e-300))
 
 
 def _might_share(own: Likelihoods, numbers: Observations) -> bool:
