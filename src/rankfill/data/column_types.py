@@ -56,7 +56,7 @@ class ColumnType:
     step: float = 0.0
     """The spacing of the values that the column can hold, or 0 if it can hold any."""
     atom: float | None = None
-    """The point mass of a semicontinuous column."""
+    """The point mass of a semicontinuous column, unless its masses are just piles at its bounds."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -141,12 +141,13 @@ class Likelihoods:
         step = np.array([own.step for own in self.types.distinct]) * (self.censored_counts == 0)
         limits = self._limits - SIDES[:, None] * step * (self._limits == self._atoms)
         knees, piles = np.stack([amounts.low, amounts.high]), np.zeros(limits.shape, bool)
+        censorable = np.array([own.kind != "continuous" for own in self.types.distinct])
+        censorable &= (self._family == _NUMERIC) & (self.noise is None)
         for side, group in np.argwhere(knees == limits):
             values, repeats = self._runs(amounts, group)
-            piles[side, group] = piled(repeats, side) and self._family[group] == _NUMERIC
+            piles[side, group] = piled(repeats, side) and censorable[group]
             if len(values) > 1 and not piles[side, group] and not step[group]:
                 knees[side, group] = values[-2 if side else 1]
-        piles &= self.noise is None
         # Nothing was seen under a detection limit, so a tie there is no floor.
         hidden = (self.censored_counts > 0) & np.isfinite(self._log_odds[0])
         limits[0, hidden], piles[0, self.censored_counts > 0] = (
@@ -181,7 +182,4 @@ class Likelihoods:
 
     def _two_part(self, transform: Transform) -> TwoPart:
         shares = 1 - (self._amounts.counts + 0.5) / (self.columns.counts + 1)
-        amount = self._numeric(transform)
-        return TwoPart(
-            replace(amount, piled=amount.piled & False), self._atoms, dichotomy_cuts(shares)
-        )
+        return TwoPart(self._numeric(transform), self._atoms, dichotomy_cuts(shares))

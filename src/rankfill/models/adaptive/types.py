@@ -133,6 +133,8 @@ class _Scale:
         step = float(self.whole and self.count >= _FEWEST_FOR_A_SIGN and not unbounded)
         bounds = (self.given[0], self.given[1]) if self.is_given else self._found_bounds()
         kind: Kind = "count" if step and bounds[0] >= 0 else "continuous"
+        at_bounds = (piled(self.repeats, end) and bounds[end] == self.ends[end] for end in (0, 1))
+        kind = "semicontinuous" if kind != "count" and any(at_bounds) else kind
         certain, atom = (self.is_given,) * 2, _atom_among(self.repeats)
         if two_part and atom is not None and not unbounded:
             value = float(self.values[atom])
