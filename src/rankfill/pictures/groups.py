@@ -15,14 +15,15 @@ from rankfill.kernels.simd import aligned_zeros, padded
 from rankfill.pictures.strips import in_strips
 from rankfill.threads import Threads
 
-_RADIUS = 24
+RADIUS = 24
+"""Of the widest search window."""
 _VECTOR = padded(1, np.float32)
 # Tiles that are not neighbours lie further apart than their groups reach, so threads can add to
 # one picture without a lock, and in an order that does not depend on their number.
-_TILE = 2 * _RADIUS + 8 + _VECTOR
-_DISTANCE_PENALTY = 0.025
+_TILE = 2 * RADIUS + 8 + _VECTOR
+_DISTANCE_PENALTY = 0.035
 """A patch's squared difference grows by this share for each pixel that it lies further away."""
-_KAISER_BETA = 2.5
+_KAISER_BETA = 2.0
 
 
 def filter_picture(
@@ -32,6 +33,7 @@ def filter_picture(
     turn: int,
     threads: Threads,
     *,
+    radius: int = RADIUS,
     holes: Array | None = None,
     pilot: Array | None = None,
     wanted: Array | None = None,
@@ -53,7 +55,7 @@ def filter_picture(
     taper = np.kaiser(how.side, _KAISER_BETA)
     window = np.zeros((how.side, _VECTOR), np.float32)
     window[:, : how.side] = np.outer(taper, taper)
-    longest = max(how.patches, how.side**2 * (1 if how.by_plane else planes), 2 * _RADIUS)
+    longest = max(how.patches, how.side**2 * (1 if how.by_plane else planes), 2 * radius)
     room = padded(longest + _VECTOR, np.float32) ** 2
 
     def work(tile: tuple[Array, Array]) -> None:
@@ -66,7 +68,7 @@ def filter_picture(
                 height,
                 width,
                 how,
-                _penalty(),
+                _penalty(radius),
                 window,
             )
             filter_groups(references, *arguments, sums, tallies, scratch)
@@ -92,8 +94,8 @@ def _padded(picture: Array) -> Array:
 
 
 @cache
-def _penalty() -> Array:
-    rows, cols = np.ogrid[-_RADIUS : _RADIUS + SPARE_ROWS, -_RADIUS:_RADIUS]
+def _penalty(radius: int) -> Array:
+    rows, cols = np.ogrid[-radius : radius + SPARE_ROWS, -radius:radius]
     # Off centre, so that the equal patches of a flat region do not tie.
     return np.asarray(1 + _DISTANCE_PENALTY * np.hypot(rows + 0.1, cols + 0.3), np.float32)
 

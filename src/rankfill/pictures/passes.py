@@ -16,18 +16,20 @@ from scipy import ndimage
 
 from rankfill.arrays import Array
 from rankfill.kernels.patch_groups import Filter
-from rankfill.pictures.groups import filter_picture
+from rankfill.pictures.groups import RADIUS, filter_picture
 from rankfill.threads import Threads
 
 _JOINT_PLANES = 8
 _PATCH_PIXELS = 80
 _STEPS = 3
 _FILL_GROUP = 48
+_NEAR = 16
+"""The search radius where strong noise or wide holes do not call for the widest."""
 _OVER_RELAXATION = 1.8
 _WIDE_HOLE = 4
 """Holes of this width first get passes of their own, with larger patches."""
 _WIDE_RIDGES = np.geomspace(4.0, 1.0, 6)
-_RIDGES = np.geomspace(1.3, 0.12, 7)
+_RIDGES = np.geomspace(1.1, 0.15, 5)
 """Standard deviations, in units of the picture's contrast."""
 _RELATIVE_RIDGE = 0.005
 
@@ -52,7 +54,7 @@ _STRONG = (
 _FAINT = (_Stage(6, 32, 1.0, threshold=True), _Stage(5, 48, 0.4))
 _THRESHOLD = 1.33
 """Over the edge of the Marchenko-Pastur law, in squared singular values."""
-_WIENER = 0.37
+_WIENER = 0.42
 _STRIDE = 4
 
 
@@ -74,7 +76,7 @@ class Passes:
         anywhere = holes.max(axis=0)
         wide = ndimage.minimum_filter(anywhere, _WIDE_HOLE)
         plan = [(ridge, wide, 2) for ridge in _WIDE_RIDGES if wide.any() and not quick]
-        plan += [(ridge, anywhere, 0) for ridge in _RIDGES[: -1 : 2 if quick else 1]]
+        plan += [(ridge, anywhere, 0) for ridge in _RIDGES[: -1 : 1 + quick]]
         for turn, (ridge, wanted, wider) in enumerate(plan):
             result = self._conditioned(picture, holes, noise, ridge, wanted, wider, turn)
             picture = picture + _OVER_RELAXATION * (result - picture)
@@ -107,6 +109,7 @@ class Passes:
                     side - 1,
                     turn,
                     self.threads,
+                    radius=RADIUS if wider else _NEAR,
                     holes=holes[planes],
                     wanted=wanted,
                 )
@@ -138,6 +141,7 @@ class Passes:
                 _STRIDE,
                 turn,
                 self.threads,
+                radius=_NEAR if faint else RADIUS,
                 holes=np.broadcast_to(holes, picture.shape) if how.conjugate_steps else None,
                 pilot=None if stage.threshold else estimate,
                 with_ranks=stage is stages[-1],

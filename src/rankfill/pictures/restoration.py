@@ -18,6 +18,8 @@ from rankfill.pictures.posterior import PicturePosterior
 _LEAST_NOISE = 1e-3
 _FAINT_NOISE = 0.55
 _NOISE_TAIL, _HOLE_TAIL = 0.08, 0.17
+_DEPTH_POWER = 1.2
+"""The share of a hole's variance that is a pixel's own falls with this power of its depth."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def restore(pixels: Array, noise: float | None, seed: int, passes: Passes) -> Re
         variances = np.maximum(variances, gaps) if hidden else variances + gaps
         shares = gaps / np.maximum(variances, 1e-30)
         tails += shares * (_HOLE_TAIL - _NOISE_TAIL)
-        coarseness += shares * (1 - np.exp(-0.7 * features[3]) - coarseness)
+        coarseness += shares * (1 - np.exp(-_DEPTH_POWER * features[3]) - coarseness)
 
     scale = float(units.max()) or 1.0
     loadings, ones = bands.loadings / scale, np.ones(len(bands.centres))
@@ -100,13 +102,13 @@ def _calibrated_fill(
     picture: Array, holes: Array, levels: Array, seed: int, passes: Passes
 ) -> tuple[Array, Array, int]:
     """The fill, the coefficients of its widths, and the number of pixels that they rest on."""
-    hidden = uncertainty.hidden_like(holes, np.random.default_rng([seed, 2]))
+    hidden, scattered = uncertainty.hidden_like(holes, np.random.default_rng([seed, 2]))
     unseen = holes | hidden
     filled = passes.fill(interpolated(picture, unseen, passes.threads), unseen, levels)
     features = uncertainty.hole_features(filled, unseen, 0 * levels, passes.threads)[:, hidden]
     errors, noise = filled[hidden] - picture[hidden], levels.repeat(hidden.sum(axis=(1, 2)))
     coefficients = uncertainty.fitted_coefficients(features, errors, noise)
-    if holes.mean() > uncertainty.DENSE_HOLES:  # A few more holes did little harm: mend it.
+    if scattered:  # A few more single holes did so little harm that one pass mends it.
         filled = passes.refill(np.where(hidden, picture, filled), holes, levels)
     else:
         filled = passes.fill(picture, holes, levels)

@@ -20,20 +20,21 @@ NORMAL_END = 1.6448536269514722
 """The upper end of the standard normal law's central 90% interval."""
 HOLE_COEFFICIENTS = np.array([-0.47, 0.705, 0.2, 0.1, -0.435])
 """Of `hole_features`. They are the prior mean of a picture's own."""
-DENSE_HOLES = 0.2
-"""From this share on, holes are taken to be mostly scattered."""
 
 _PRIOR_DEVIATIONS = np.array([0.3, 0.1, 0.1, 0.1, 0.1])
-_NOISE_COEFFICIENTS = np.array([-0.133, 1.306, -3.13], np.float32)
-_FAINT_NOISE_SHIFT = 0.28
+_NOISE_COEFFICIENTS = np.array([-0.108, 1.099, -2.68], np.float32)
+_FAINT_NOISE_SHIFT = 0.21
 _ODDS_POWER = 2.5
 _LOST_DETAIL = 0.135
 """What denoising takes from the detail, as a share of the noise."""
 _LOG_ERROR_DENSITY = 0.25
 """The density of log |error| at its 90% quantile."""
+_DEPTH_TILT = 0.3
+_USUAL_LOGS = np.array([-1.0, -1.4], np.float32)[:, None, None]
 _REACH = 32
 _HIDDEN_PIXELS = 12_000
 _HIDDEN_SHARE = 0.05
+_DENSE_HOLES = 0.25
 _COPY_REACHES = (5, 10, 20, 40)
 
 
@@ -79,21 +80,25 @@ def _features(lost: float, plane: Array, holes: Array) -> Array:
         depth,
         density + 0.02,
     ]
-    return np.stack([np.ones_like(plane), *map(np.log, sizes)])
+    features = np.stack([np.ones_like(plane), *map(np.log, sizes)])
+    # A wide hole among detail tends to hide more of it, and one in a flat region less. Without
+    # this, intervals would hold too often where the truth is flat and too seldom where it is not.
+    features[1:3] += _DEPTH_TILT * np.minimum(features[3], 2) * (features[1:3] - _USUAL_LOGS)
+    return features
 
 
-def hidden_like(holes: Array, rng: np.random.Generator) -> Array:
-    """A mask of observed pixels to hide, in shapes like those of the holes."""
+def hidden_like(holes: Array, rng: np.random.Generator) -> tuple[Array, bool]:
+    """A mask of observed pixels to hide, shaped like the holes, and whether all are single."""
     share = np.count_nonzero(holes) / holes.size
     seen = ~holes
     wanted = min(_HIDDEN_PIXELS * len(holes), _HIDDEN_SHARE * np.count_nonzero(seen))
     hidden, shapes = np.zeros_like(holes), holes
-    if share > DENSE_HOLES:
+    if share > _DENSE_HOLES:
         # A copy of scattered holes this dense would leave far fewer neighbours than they have.
         # Single pixels stand for them, and only shapes too solid for chance are copied.
         rate = wanted / np.count_nonzero(seen)
         hidden = seen & (rng.random(holes.shape[1:], np.float32) < rate)
-        side = int(min(np.ceil(np.sqrt(np.log(1e-6) / np.log(share))), _REACH))
+        side = int(min(np.ceil(np.sqrt(np.log(1e-9) / np.log(share))), _REACH))
         shapes = ndimage.grey_opening(holes, (1, side, side))
         wanted = np.count_nonzero(hidden) + wanted * np.count_nonzero(shapes) / holes.sum()
 
@@ -114,7 +119,8 @@ def hidden_like(holes: Array, rng: np.random.Generator) -> Array:
         hidden[place] |= added
         count += np.count_nonzero(added)
     # No band gives up most of what it has.
-    return np.asarray(hidden & (2 * hidden.sum((1, 2)) < seen.sum((1, 2)))[:, None, None])
+    hidden &= (2 * hidden.sum((1, 2)) < seen.sum((1, 2)))[:, None, None]
+    return hidden, not len(rows)
 
 
 def fitted_coefficients(features: Array, errors: Array, noise: Array) -> Array:
@@ -126,7 +132,7 @@ def fitted_coefficients(features: Array, errors: Array, noise: Array) -> Array:
     if not len(errors):
         return HOLE_COEFFICIENTS
     features, log_errors = features.astype(np.float64), np.log(np.abs(errors) / NORMAL_END + 1e-12)
-    weights = np.exp(-features[3])  # Errors deep in a hole are much alike.
+    weights = np.exp(-2 * features[3])  # Errors deep in a hole are much alike.
     # The prior is on the slopes, and on the width at the mean of the features.
     root = np.diag(1 / _PRIOR_DEVIATIONS)
     root[0] = features.mean(axis=1) / _PRIOR_DEVIATIONS[0]
