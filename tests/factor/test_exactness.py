@@ -30,7 +30,6 @@ SHAPE, RANK, PRIOR_SHAPE, LIMIT = (6, 4), 2, 4.0, -0.5
 SEEN = np.random.default_rng(0).random(SHAPE) < 0.8
 PLAIN = Encoding.linear(SHAPE[1], 0.0, 1.0)
 FEATURES = np.linalg.qr(np.vander(np.arange(6.0), 3, increasing=True))[0][:, 1:]
-PICTURE = ((1, 0), (0, 1), (1, 1))
 CODES = np.array([0, 1, 0, 2, 1, 0], np.int32)
 
 
@@ -228,11 +227,11 @@ def scores(
     [
         {},
         {"informed": True, "heavy": True, "censored": True},
-        {"ordered": (True, True), "lags": PICTURE},
+        {"ordered": (True, True), "lags": ((0, 1), (0, 2))},
         {"ordered": (True, False), "lags": ((1, 0), (2, 0)), "censored": True},
         {"ordered": (True, False), "mixed": True, "held": True},
     ],
-    ids=["plain", "mask, tails, limits", "picture", "series", "empirical Bayes"],
+    ids=["plain", "mask, tails, limits", "spectra", "series", "empirical Bayes"],
 )
 def test_the_sweep_keeps_the_joint_law(parts):
     assert_calibrated(scores(**parts))

@@ -43,13 +43,6 @@ def of_residuals(state: State, data: Backend) -> Array:
     scores = np.where(allowed, scores, 0)
     known = np.array([is_dynamic(side) for side in state.sides])
     real = (scores > np.where(known, 3.5, 5.5)) & (correlations > 0.15)
-    # A noisy picture shows its texture faintly, but on both axes.
-    if (
-        scores.min() > 1.5
-        and scores.sum() > (3 if known.all() else 7.5)
-        and correlations.min() > 0.03
-    ):
-        real[:] = True
     return np.where(
         real & (correlations > correlations[real].max(initial=0) / 2.5), correlations, 0
     )
@@ -171,6 +164,8 @@ def review_field(
     excess = history.variances[-1] > 1.03 + 4 / np.sqrt(data.cells.count)
     if not smooth.any() and not (excess and data.noise_given):
         return False
-    axes = smooth > 0 if smooth.any() else [is_dynamic(side) for side in state.sides]
-    Field.add_to(state, data, (bool(axes[0]), bool(axes[1])))
+    dynamic = np.array([is_dynamic(side) for side in state.sides], float)
+    along = smooth if smooth.any() else dynamic
+    axis = int(along.argmax()) if along.any() else None
+    Field.add_to(state, data, (axis == 0, axis == 1))
     return True

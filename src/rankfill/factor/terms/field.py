@@ -1,11 +1,11 @@
-"""The field f: what is smooth along the ordered axes and is not of low rank.
+"""The field f: what is smooth along an ordered axis and is not of low rank.
 
-A sensor drifts on its own, and a photograph has texture. The field is a causal autoregression,
+A sensor drifts on its own. The field is an autoregression down the columns or along the rows,
 
     f_ij = Σ_lags slope·f_{i−di, j−dj} + innovation_ij,
 
 whose innovations have the noise's own form: a weight for each row and column, and heavy tails that
-keep edges and jumps sharp.
+keep jumps sharp.
 """
 
 from __future__ import annotations
@@ -28,7 +28,6 @@ _LAGS = {
     (False, False): (),
     (True, False): ((1, 0), (2, 0)),
     (False, True): ((0, 1), (0, 2)),
-    (True, True): ((1, 0), (0, 1), (1, 1)),
 }
 _RELAX = -0.5
 SLOPE_PRECISION = 4.0
@@ -48,8 +47,8 @@ class Field:
 
     @classmethod
     def add_to(cls, state: State, data: Backend, axes: tuple[bool, bool]) -> None:
-        """Start a field along `axes` with most of the noise's variance."""
-        slopes = np.array({0: [], 1: [0.9, 0.0], 2: [0.5, 0.5, -0.15]}[sum(axes)])
+        """Start a field along one of the `axes`, or none, with most of the noise's variance."""
+        slopes = np.array([0.9, 0.0] if any(axes) else [])
         noise, values = state.noise, np.zeros(data.shape, state.dtype)
         innovations = Noise.even(
             data.shape, np.exp(-np.log(noise.cols).mean()) / noise.rows.mean() / 3
@@ -84,15 +83,15 @@ class Field:
         stencil, weights = self._stencil(), self._precisions()
         precision = data.on_grid(state.noise.precisions(data, state.dtype))
         residuals, errors = data.on_grid(state.residuals), _filtered(self.values, stencil)
-        axes = np.flatnonzero(self.axes)
-        if len(axes) and axes[state.sweeps % len(axes)] == 1:
+        taps = [1.0, *(-self.slopes).tolist()]
+        if self.axes[1]:
             turned = [
                 each.T.copy() for each in (self.values, errors, weights, residuals, precision)
             ]
-            _draw_lines(turned, {lag[::-1]: slope for lag, slope in stencil.items()}, rng)
+            _draw_lines(turned, taps, rng)
             self.values, errors, residuals = (turned[at].T.copy() for at in (0, 1, 3))
         else:
-            _draw_lines([self.values, errors, weights, residuals, precision], stencil, rng)
+            _draw_lines([self.values, errors, weights, residuals, precision], taps, rng)
         state.residuals = residuals.take(data.places)
 
         # Where noise is small, the data pin the factors given the field and the field given the
@@ -178,29 +177,18 @@ def _filtered(values: Array, stencil: dict[tuple[int, int], float]) -> Array:
     return out
 
 
-def _draw_lines(
-    grids: list[Array], stencil: dict[tuple[int, int], float], rng: np.random.Generator
-) -> None:
-    """Draw whole columns of the field, those that share no innovation at once, in place."""
+def _draw_lines(grids: list[Array], taps: list[float], rng: np.random.Generator) -> None:
+    """Draw each column of the field whole, in place. `taps` filter it into its innovations."""
     values, errors, weights, residuals, precision = grids
-    (height, width), dtype = values.shape, values.dtype
-    stride = 1 + max(across for _, across in stencil)
-    for first in range(stride):
-        own = (slice(None), slice(first, None, stride))
-        side = np.ascontiguousarray(precision[own] * residuals[own])
-        bands = np.zeros((3, *side.shape), dtype)
-        bands[0] = precision[own]
-        pulls, touches = weights * errors, []
-        for (down, across), slope in stencil.items():
-            later = (slice(down, None), slice(first + across, None, stride))
-            part = (slice(height - down), slice(len(range(first + across, width, stride))))
-            touches.append((later, part, slope))
-            side[part] -= slope * pulls[later]
-            for (nearer, beside), other in stencil.items():
-                if beside == across and nearer <= down:
-                    bands[down - nearer][part] += slope * other * weights[later]
-        draw_banded(bands, side, standard_normals(rng, side.shape, dtype), _RELAX)
-        values[own] += side
-        residuals[own] -= side
-        for later, part, slope in touches:
-            errors[later] += slope * side[part]
+    height, side, pulls = len(values), precision * residuals, weights * errors
+    bands = np.zeros((3, *side.shape), values.dtype)
+    bands[0] = precision
+    for down, slope in enumerate(taps):
+        side[: height - down] -= slope * pulls[down:]
+        for nearer, other in enumerate(taps[: down + 1]):
+            bands[down - nearer, : height - down] += slope * other * weights[down:]
+    draw_banded(bands, side, standard_normals(rng, side.shape, values.dtype), _RELAX)
+    values += side
+    residuals -= side
+    for down, slope in enumerate(taps):
+        errors[down:] += slope * side[: height - down]
