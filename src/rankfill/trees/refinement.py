@@ -146,6 +146,19 @@ def refine(
     return RefinedPosterior(posterior, replace(cells, times=(None, None)), refinement, fewest, seed)
 
 
+def describe(posterior: Extensible) -> dict[str, str]:
+    """What `refine` added, in words for the summary."""
+    found = {}
+    if isinstance(posterior, RefinedPosterior):
+        stage, sums = posterior.refinement.stage, posterior.refinement.sums
+        if stage is not None:
+            holes = posterior.cells.shape[0] - posterior.cells.column_counts
+            found["trees"] = f"{np.average(1 - stage.weights, weights=holes):.0%} of the fills"
+        if sums is not None:
+            found["exact sums"] = f"{len(sums.relations)}, over {len(sums.columns)} columns"
+    return found
+
+
 def _learn(
     cells: Observations,
     types: ColumnTypes,

@@ -11,6 +11,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.cores import core_count
+from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Observations
 from rankfill.data.roles import Given, checked_types
 from rankfill.dynamics.periods import Period, checked_period
@@ -20,9 +21,10 @@ from rankfill.factor.backends.local import Backend
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.posterior import FactorPosterior
 from rankfill.factor.sampler import FactorSampler, draws_of
-from rankfill.factor.selection import rank
+from rankfill.factor.selection import rank, trial
 from rankfill.factor.selection.start import attach
 from rankfill.factor.specification import Specification
+from rankfill.factor.state import State
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
 from rankfill.models.adaptive import findings
@@ -35,6 +37,7 @@ from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
 from rankfill.models.pictures import infer_picture, picture_evidence
 from rankfill.threads import Threads
+from rankfill.trees.refinement import Extensible, describe, refine
 
 _UNITS = ("auto", "shared", "columns")
 _ORDERS = {
@@ -147,17 +150,46 @@ class Adaptive:
         noise = task.noise
         if noise is None:
             noise = findings.noise_of(posterior, cells, shared=setup.spec.shared_units)
+        refined = self._refined(task, evidence, setup.types, posterior, state, rng)
         return Inference(
-            posterior,
+            refined,
             rank=rank.real_rank(run.states, data) if self.rank is None else self.rank,
             noise=noise,
             spectrum=findings.spectrum(state),
             trace=run.trace,
             diagnostics=run.diagnostics,
-            findings=findings.findings(state),
+            findings=findings.findings(state) | describe(refined),
             warnings=run.warnings + findings.warnings(evidence, state, rng),
             types=setup.types,
         )
+
+    @staticmethod
+    def _refined(
+        task: Task,
+        evidence: Evidence,
+        types: ColumnTypes,
+        posterior: FactorPosterior,
+        state: State,
+        rng: np.random.Generator,
+    ) -> Extensible:
+        """With the nonlinear stage, whose donors know nothing of values under a limit."""
+        if task.censored is not None:
+            return posterior
+        with Threads(core_count(task.settings.workers)) as threads:
+
+            def validation() -> tuple[Observations, FactorPosterior]:
+                shown, held_out = trial.split(evidence, rng)
+                return held_out, trial.from_state(shown, state, rng, threads).posterior
+
+            return refine(
+                task.observations,
+                types,
+                posterior,
+                validation,
+                ordered=bool(state.spec.ordered[0]),
+                seed=task.settings.seed,
+                threads=threads,
+            )
 
     def _units(self, task: Task) -> str:
         if isinstance(task.noise, float) and self.units == "columns":
