@@ -19,8 +19,8 @@ def fitted():
     rng = np.random.default_rng(0)
     table = rng.normal(size=(300, 6)) @ rng.normal(size=(6, 6)) / 3 + rng.integers(2, size=(300, 1))
     table[np.repeat(rng.random((300, 4)) < 0.3, np.diff(EDGES), axis=1)] = np.nan
-    table, folds = table.astype(np.float32), np.arange(300) % mixtures.FOLDS
-    return table, *mixtures.fit_mixtures(table, 300, EDGES, folds, 0, Threads())
+    table = table.astype(np.float32)
+    return table, mixtures.Ensemble.fit(table, 0, Threads()).mixtures()
 
 
 def by_covariances(model, row):
@@ -46,7 +46,7 @@ def by_covariances(model, row):
 
 
 def test_leaving_a_column_out_equals_hiding_it(fitted):
-    table, model, _ = fitted
+    table, model = fitted
     for row in table[:6]:
         moments, others = mixtures._leave_out(model, row[None], EDGES)
         for column, own in enumerate(map(slice, EDGES[:-1], EDGES[1:])):
@@ -72,11 +72,14 @@ def test_observing_a_column_equals_having_had_it(fitted):
 
 
 def test_a_cross_fitted_prediction_ignores_the_cell_itself(fitted):
-    table, _, crossed = fitted
+    table, folds = fitted[0], np.arange(300) % mixtures.FOLDS
     row = np.flatnonzero(~np.isnan(table[:, 0]))[:1]
     changed = table.copy()
     changed[row, 0] += 3
-    again = mixtures.fit_mixtures(changed, 300, EDGES, np.arange(300) % 8, 0, Threads())[1]
+    crossed, again = (
+        mixtures.Ensemble.fit(own, 0, Threads()).cross_fit(own, folds, EDGES, Threads())
+        for own in (table, changed)
+    )
     assert again.predict(0, row)[0] == pytest.approx(crossed.predict(0, row)[0], abs=1e-3)
     assert again.predict(0, row + 1)[0] != pytest.approx(crossed.predict(0, row + 1)[0], abs=1e-3)
 

@@ -88,7 +88,37 @@ class Coding:
         return (_GRID_NODES - 1) / (self.ends[1] - self.ends[0])
 
 
-def find_coding(values: Array, kind: ColumnType) -> Coding:
+def encode(codings: tuple[Coding, ...], table: Array) -> Array:
+    parts = [coding.encode(values) for coding, values in zip(codings, table.T, strict=True)]
+    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32))
+
+
+def find_codings(table: Array, kinds: list[ColumnType]) -> tuple[Coding, ...]:
+    """For the columns of a table with NaN in its holes, none of which is constant."""
+    seen = ~np.isnan(table.T)
+    codings = [_find_coding(table[seen[j], j], kind) for j, kind in enumerate(kinds)]
+    entries = np.nan_to_num(encode(tuple(codings), table))
+    first = np.cumsum([0, *(coding.entries for coding in codings)])
+    for j, coding in enumerate(codings):
+        if coding.indicators is None and not coding.smooth:
+            values = table[seen[j], j]
+            levels, classes = np.unique(values, return_inverse=True)
+            if len(levels) <= _MOST_INDICATORS and _are_codes(classes, entries[seen[j]], first[j]):
+                codings[j] = replace(_unordered(values, levels), labelled=coding.labelled)
+    return tuple(codings)
+
+
+def _are_codes(classes: Array, entries: Array, own: int) -> bool:
+    """Whether a column's levels explain far more of some other entry than their order does."""
+    entries, counts = entries - entries.mean(axis=0), np.bincount(classes)
+    totals = np.einsum("ij,ij->j", entries, entries) + 1e-12
+    sums = np.eye(len(counts), dtype=np.float32)[classes].T @ entries
+    explained = (1 / counts) @ sums**2 / totals - 2 * len(counts) / len(classes)
+    linear = (entries[:, own] @ entries) ** 2 / (totals * totals[own])
+    return bool((explained > 0.2 + 1.3 * linear).any())
+
+
+def _find_coding(values: Array, kind: ColumnType) -> Coding:
     """The coding of a column with these observed `values`, which are not all alike."""
     distinct, counts = np.unique(values, return_counts=True)
     if kind.kind == "nominal" or len(kind.levels) == 2:

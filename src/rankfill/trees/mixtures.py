@@ -98,49 +98,49 @@ class CrossFitted:
         return self.moments[rows, self.edges[column] : self.edges[column + 1]], filled[rows]
 
 
-def fit_mixtures(
-    table: Array,
-    count: int,
-    edges: Array,
-    folds: Array,
-    seed: int,
-    threads: Threads,
-) -> tuple[Mixtures, CrossFitted]:
-    """Learn from the first `count` rows of a float32 table, and cross-fit all its rows.
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """The mixtures in training, as the E step's sums for each half's mixtures and each fold.
 
     EM lets a row shape the others' clusters and fills, which no downdate undoes. So it runs on each
     half of the folds alone, and only its last step sees all rows. A row is then predicted by the
     other half's mixtures, with its own fold taken out of that step.
     """
-    training, width, halves = table[:count], table.shape[1], folds[:count] % 2
-    sizes, families = _plan(count, width)
 
-    def summed(half: int) -> Array:
-        own = _fit_half(
-            training[halves == half], sizes, families, np.random.default_rng([seed, half])
-        )
-        return _expect(own, training, folds[:count])
+    sums: Array
+    sizes: Array
+    families: Array
 
-    by_fold = threads.map(summed, range(2))
-    sums = [each.sum(axis=0) for each in by_fold]
-    holes = np.isnan(table)
-    hole_folds = np.repeat(folds, holes.sum(axis=1))
-    moments = np.empty((len(table), width, 2, FAMILIES), np.float32)
-    others = np.empty((len(edges) - 1, len(hole_folds)), np.float32)
+    @classmethod
+    def fit(cls, table: Array, seed: int, threads: Threads) -> Ensemble:
+        """From a float32 table whose shuffled rows belong to the folds in turn."""
+        sizes, families = _plan(*table.shape)
 
-    def cross_fit(fold: int) -> None:
-        other = 1 - fold % 2
-        rest, own = (
-            _maximise(sums[other] - by_fold[other][fold], sizes, families),
-            table[folds == fold],
-        )
-        parts = [_leave_out(rest, own[rows], edges) for rows in rest.batches(own)]
-        moments[folds == fold] = np.concatenate([part[0] for part in parts])
-        others[:, hole_folds == fold] = np.concatenate([part[1] for part in parts], axis=1)
+        def summed(half: int) -> Array:
+            own = _fit_half(table[half::2].copy(), sizes, families, np.random.default_rng([seed, half]))
+            return _expect(own, table, np.arange(len(table)) % FOLDS)
 
-    threads.map(cross_fit, np.unique(folds))
-    both = _maximise(np.concatenate(sums), np.tile(sizes, 2), np.tile(families, 2))
-    return both, CrossFitted(table, moments, others, edges)
+        return cls(np.array(threads.map(summed, range(2))), sizes, families)
+
+    def mixtures(self) -> Mixtures:
+        both = np.concatenate(self.sums.sum(axis=1))
+        return _maximise(both, np.tile(self.sizes, 2), np.tile(self.families, 2))
+
+    def cross_fit(self, table: Array, folds: Array, edges: Array, threads: Threads) -> CrossFitted:
+        """For training rows, or copies with more holes. Column j has `edges[j]:edges[j + 1]`."""
+        hole_folds, totals = np.repeat(folds, np.isnan(table).sum(axis=1)), self.sums.sum(axis=1)
+        moments = np.empty((*table.shape, 2, FAMILIES), np.float32)
+        others = np.empty((len(edges) - 1, len(hole_folds)), np.float32)
+
+        def work(fold: int) -> None:
+            other, own = 1 - fold % 2, table[folds == fold]
+            rest = _maximise(totals[other] - self.sums[other, fold], self.sizes, self.families)
+            parts = [_leave_out(rest, own[rows], edges) for rows in rest.batches(own)]
+            moments[folds == fold] = np.concatenate([part[0] for part in parts])
+            others[:, hole_folds == fold] = np.concatenate([part[1] for part in parts], axis=1)
+
+        threads.map(work, np.unique(folds))
+        return CrossFitted(table, moments, others, edges)
 
 
 def normal_precision(table: Array) -> Array:

@@ -13,7 +13,7 @@ from rankfill.data.column_types import ColumnType, ColumnTypes
 from rankfill.data.observations import Observations
 from rankfill.estimates.base import TypedPosterior
 from rankfill.threads import Threads
-from rankfill.trees.coding import Coding, find_coding
+from rankfill.trees.coding import Coding, find_codings
 from rankfill.trees.rows import dense_rows, training_rows
 from rankfill.trees.stacking import factor_weights
 from rankfill.trees.table import Probes, TableModel, fit_table
@@ -74,12 +74,11 @@ def fit_stage(
     kinds = [types[column] for column in columns.tolist()]
     kinds += [ColumnType("nominal", tuple(range(cells.groups[at].count)), True) for at in groups]
     table, learned = _table(cells, rows, columns, groups), np.flatnonzero(wanted[columns]).tolist()
-    codings = tuple(
-        find_coding(values[~np.isnan(values)], kind)
-        for values, kind in zip(table.T, kinds, strict=True)
-    )
+    if not learned or len(kinds) < 2:
+        return None
+    codings = find_codings(table, kinds)
     entries = sum(coding.entries for coding in codings)
-    if not learned or len(codings) < 2 or entries > min(_MOST_ENTRIES, len(rows) / 2):
+    if entries > min(_MOST_ENTRIES, len(rows) / 2):
         return None
 
     held_out, trial = validation()

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.threads import Threads
-from rankfill.trees.coding import Coding
+from rankfill.trees.coding import Coding, encode
 from rankfill.trees.conditional import ColumnLaw, Noise, fit_conditional
 from rankfill.trees.matches import RareValues
-from rankfill.trees.mixtures import FOLDS, Conditioned, Mixtures, fit_mixtures
+from rankfill.trees.mixtures import FOLDS, Conditioned, CrossFitted, Ensemble, Mixtures
+from rankfill.trees.patterns import training_masks
 
 _PREDICTED_NUMBERS = 2**20
 _DRAWN_NUMBERS = 2**23
@@ -34,7 +36,7 @@ class TableModel:
 
     def predictors(self, table: Array, wanted: Array) -> Iterator[tuple[int, Array, Array, Array]]:
         """For each column with `wanted` holes: itself, their rows, moments and filled rows."""
-        encoded, found = _encoded(self.codings, table), defaultdict(list)
+        encoded, found = encode(self.codings, table), defaultdict(list)
         for batch in self.mixtures.batches(encoded, _PREDICTED_NUMBERS):
             state = Conditioned(self.mixtures, encoded[batch], 1)
             for column in np.flatnonzero(wanted[batch].any(axis=0)).tolist():
@@ -52,7 +54,7 @@ class TableModel:
         Columns are taken in `order`, each given the row's observed cells and earlier draws. The
         noise is fixed by the picks and the rows' integer `names`.
         """
-        encoded, order = _encoded(self.codings, table), order[wanted[:, order].any(axis=0)]
+        encoded, order = encode(self.codings, table), order[wanted[:, order].any(axis=0)]
         errors = {column: self._coefficient_errors(column, picks) for column in order.tolist()}
         edges = np.cumsum([0, *(coding.entries for coding in self.codings)]).tolist()
         for batch in self.mixtures.batches(encoded, _DRAWN_NUMBERS, len(picks)):
@@ -95,20 +97,18 @@ class Probes:
 def fit_table(
     table: Array,
     codings: tuple[Coding, ...],
-    learned: Sequence[int],
+    learned: list[int],
     probes: Probes,
     seed: int,
     threads: Threads,
 ) -> tuple[TableModel, dict[int, Array]]:
     """Learn the columns `learned` from shuffled rows, and predict as `fit_conditional` does."""
     count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
-    encoded = _encoded(codings, np.vstack([table, probes.table]))
+    encoded, extra = encode(codings, table), encode(codings, probes.table)
     folds = np.r_[np.arange(count), probes.places] % FOLDS
-    mixtures, crossed = fit_mixtures(encoded, count, edges, folds, seed, threads)
+    ensemble, rare = Ensemble.fit(encoded, seed, threads), RareValues.of(encoded)
 
-    rare = RareValues.of(encoded[:count])
-
-    def learn(column: int) -> tuple[ColumnLaw, Array]:
+    def learn(crossed: CrossFitted, column: int) -> tuple[ColumnLaw, Array]:
         known = np.flatnonzero(~np.isnan(table[:, column]))
         known = known[np.argsort(table[known, column], kind="stable")]
         rows = np.r_[known, count + np.flatnonzero(probes.hidden[:, column])]
@@ -117,15 +117,17 @@ def fit_table(
         own = table[known, column], rare.among(known, slice(first, edges[column + 1]))
         return fit_conditional(codings[column], first, *own, moments, filled, folds[rows], rng)
 
-    results = dict(zip(learned, threads.map(learn, learned), strict=True))
+    results = {}
+    masks = training_masks(np.isnan(table), learned, np.random.default_rng([seed, 3]))
+    plain = [column for column in learned if all(column not in own for own, _ in masks)]
+    for columns, mask in [*masks, *[(plain, np.zeros(table.shape, bool))] * bool(plain)]:
+        shown = np.where(np.repeat(mask, np.diff(edges), axis=1), np.nan, encoded)
+        crossed = ensemble.cross_fit(np.vstack([shown, extra]), folds, edges, threads)
+        results.update(zip(columns, threads.map(partial(learn, crossed), columns), strict=True))
+    mixtures = ensemble.mixtures()
     precision = mixtures.precisions[:, 0].reshape(edges[-1], edges[-1]).astype(float)
     values, vectors = np.linalg.eigh(precision)
     whitening = vectors / np.sqrt(1 / values.clip(1e-6) + 0.05)
     conditionals = {column: own for column, (own, _) in results.items()}
     model = TableModel(codings, mixtures, conditionals, whitening, seed)
     return model, {column: predicted for column, (_, predicted) in results.items()}
-
-
-def _encoded(codings: tuple[Coding, ...], table: Array) -> Array:
-    parts = [coding.encode(values) for coding, values in zip(codings, table.T, strict=True)]
-    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32))
