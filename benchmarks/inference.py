@@ -175,7 +175,11 @@ def main():
         for _ in range(max(arguments.repeats, arguments.peer_repeats)):
             values, chances = study.sample(rng)
             samples.append((values, np.where(rng.random(values.shape) < chances, np.nan, values)))
-        tables, started, results = np.array([table for _, table in samples]), time.process_time(), {}
+        tables, started, results = (
+            np.array([table for _, table in samples]),
+            time.process_time(),
+            {},
+        )
         if arguments.repeats:
             imputed = [impute(tables[k], study.kinds, k) for k in range(arguments.repeats)]
             results[f"rankfill, {time.process_time() - started:.0f} s"] = imputed

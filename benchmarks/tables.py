@@ -112,7 +112,9 @@ class Table:
             commonest = pd.Series(self.training[:, j]).mode()[0]
             pairs = [(draws == commonest, truth == commonest), (draws, truth)][: 1 + ordered[j]]
             for ours, true in pairs:
-                error = true.std() * np.sqrt(1.25 / len(true)) + 1 / len(true) * (true.dtype == bool)
+                error = true.std() * np.sqrt(1.25 / len(true)) + 1 / len(true) * (
+                    true.dtype == bool
+                )
                 near.append(abs(ours.mean() - true.mean()) <= 3 * error)
         return inside.mean(), sum(near), len(near)
 
@@ -174,18 +176,23 @@ def main():
 
     scores = pd.DataFrame({name: ours(table, arguments.scored) for name, table in tables.items()}).T
     if arguments.rscript:
-        theirs = pd.DataFrame({name: peers(own, arguments.rscript) for name, own in tables.items()}).T
+        theirs = pd.DataFrame(
+            {name: peers(own, arguments.rscript) for name, own in tables.items()}
+        ).T
     else:
         theirs = pd.read_csv(arguments.folder / "peers.csv", index_col=0).loc[names]
-    ratios = scores[["rmse", "wrong", "energy"]] / theirs[
-        ["missforest_rmse", "missforest_wrong", "cart_energy"]
-    ].to_numpy()
+    ratios = (
+        scores[["rmse", "wrong", "energy"]]
+        / theirs[["missforest_rmse", "missforest_wrong", "cart_energy"]].to_numpy()
+    )
     scores = scores.join(ratios.add_suffix(" ÷ peer")).join(theirs[["missforest_s", "cart_s"]])
     print(scores.round(3).to_string())
     print(f"Geometric means: {np.exp(np.log(ratios).mean()).round(3).to_dict()}")
     totals = scores.sum()
     print(f"Fit and fill: {totals.missforest_s / totals.fill_s:.1f} times sooner than missForest")
-    print(f"Fit and draws: {IMPUTATIONS * totals.cart_s / totals.draw_s:.0f} times sooner than mice")
+    print(
+        f"Fit and draws: {IMPUTATIONS * totals.cart_s / totals.draw_s:.0f} times sooner than mice"
+    )
     print(f"Within three standard errors: {totals.near / totals.checked:.1%}")
     return None
 

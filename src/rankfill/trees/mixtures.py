@@ -117,7 +117,9 @@ class Ensemble:
         sizes, families = _plan(*table.shape)
 
         def summed(half: int) -> Array:
-            own = _fit_half(table[half::2].copy(), sizes, families, np.random.default_rng([seed, half]))
+            own = _fit_half(
+                table[half::2].copy(), sizes, families, np.random.default_rng([seed, half])
+            )
             return _expect(own, table, np.arange(len(table)) % FOLDS)
 
         return cls(np.array(threads.map(summed, range(2))), sizes, families)

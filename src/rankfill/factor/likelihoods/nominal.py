@@ -112,7 +112,8 @@ class Nominal(Likelihood):
 
     def probabilities(self, query: Query) -> Array:
         """Averaged over draws, since the nodes of one path share their row's factors."""
-        out = np.zeros((len(query.rows), max(len(tree.levels) for tree in self.trees.values())))
+        most = max(len(self.trees[kind].levels) for kind in np.unique(query.types).tolist())
+        out = np.zeros((len(query.rows), most))
         for tree, cells in self._batches(query, 128):
             nodes = tree.nodes(query.take(cells))
             noise = query.latents.noise(*nodes)[0].reshape(len(cells), -1)

@@ -129,7 +129,8 @@ class Ordinal(Monotone):
 
     def probabilities(self, query: Query) -> Array:
         """What lies past the end of a scale counts toward its last level."""
-        return np.diff(query.marginal.cdf(self.edges[query.types].T), axis=0).T
+        edges = self.edges[query.types, : self.sizes[query.types].max() + 2]
+        return np.diff(query.marginal.cdf(edges.T), axis=0).T
 
     def with_evidence(self, query: Query, weight: float) -> Ordinal:
         return replace(self, log_odds=self.bounds.with_evidence(query, weight).log_odds)
