@@ -64,7 +64,7 @@ def nhanes(path):
     def sample(rng):
         values = population[rng.choice(len(population), ROWS, replace=False)]
         age, _, _, pressure = ((values - centres) / spreads)[:, :4].T
-        odds = -1.2 + 1.0 * values[:, 6] + 0.5 * pressure + 0.4 * age
+        odds = -1.3 + 1.0 * values[:, 6] + 0.5 * pressure + 0.4 * age
         return values, np.outer(expit(odds), np.isin(np.arange(9), [2, 4, 5, 7]))
 
     def analysis(values):

@@ -17,7 +17,7 @@ numbers <- readBin(path, "double", file.size(path) / 8)
 tables <- array(numbers[-(1:2)], c(numbers[2], length(kinds), numbers[1]))
 
 impute <- function(table) {
-  frame <- as.data.frame(table)
+  frame <- as.data.frame(replace(table, is.nan(table), NA))
   for (j in which(kinds != "numeric")) frame[[j]] <- factor(frame[[j]], ordered = kinds[j] == "ordinal")
   copies <- if (method == "missForest") {
     list(missForest(frame, num.threads = 1)$ximp)

@@ -81,6 +81,8 @@ REGISTRY = {
     "ColumnLaw": "trees.conditional:ColumnLaw",
     "ColumnRegression": "trees.regression:ColumnRegression",
     "Forest": "trees.forest:Forest",
+    "Terms": "trees.terms:Terms",
+    "CoefficientErrors": "trees.terms:CoefficientErrors",
     "Matches": "trees.matches:Matches",
 }
 

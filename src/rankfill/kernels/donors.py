@@ -17,6 +17,8 @@ from rankfill.kernels.noise import hashed, uniform
 
 _DONORS = 640
 """A law has about this many: a leaf with more than its part gives an evenly spaced sample."""
+_DISPERSION = 1.35
+"""Among a few candidates, weights must vary more to vary a donor's chance as a bootstrap does."""
 
 
 class Laws(NamedTuple):
@@ -136,7 +138,7 @@ def draw(laws: Laws, spans: Array, shifted: Array, picks: Array, keys: Array) ->
         for k in range(len(spans)):
             first, stop = spans[k, cell, 0], spans[k, cell, 1]
             donor = donors[first + int(uniform(keys[cell], 2 * k) * (stop - first))]
-            weight = -math.log(uniform(pick, donor % rows))
+            weight = (-math.log(uniform(pick, donor % rows))) ** _DISPERSION
             total += weight
             chosen = donor if uniform(keys[cell], 2 * k + 1) * total < weight else chosen
         out[cell] = numbers[chosen]

@@ -17,24 +17,24 @@ from rankfill.arrays import Array
 from rankfill.kernels import donors, simd
 from rankfill.trees.coding import Coding
 from rankfill.trees.forest import Forest, Grower
-from rankfill.trees.matches import Matches, RareValues
+from rankfill.trees.matches import Matches, RareValues, group_correlation
 from rankfill.trees.regression import ColumnRegression, Prediction, fit_regression
-from rankfill.trees.stacking import simplex_weights
+from rankfill.trees.stacking import BIAS_COST, simplex_weights
+from rankfill.trees.terms import CoefficientErrors
 
 _TREES = 48
 _RESIDUAL_LEAVES = np.array([200, 40, 6])
 _VALUE_LEAVES = np.array([100, 25, 6, 2])
 _CANDIDATES = 8
 """The donors that compete for one draw."""
-_MOST_LEVERAGE = 0.2
 _RESOLUTION = 1024
 
 
 class Noise(NamedTuple):
     """The randomness of some draws, whose cells come pick after pick."""
 
-    errors: Array
-    """(picks, classes + 1, entries) of the regression's coefficients, scaled to unit variance."""
+    normals: Array
+    """(picks, classes + 1, any) for the regression's coefficients."""
     picks: Array
     """(picks,) uniforms that fix the donors' weights."""
     cells: Array
@@ -48,6 +48,7 @@ class ColumnLaw:
     regression: ColumnRegression
     first: int
     """The column's first entry in the mixtures."""
+    errors: CoefficientErrors
     parametric: float
     """The weight of the regression, with its residual forest."""
     numbers: Array
@@ -71,7 +72,7 @@ class ColumnLaw:
 
     def summarise(self, moments: Array, filled: Array, *questions: Array) -> Array:
         """What `kernels.donors.summarise` returns for its last four arguments."""
-        prediction = self.regression.predict(moments)
+        prediction = self.regression.predict(moments, filled)
         features = _features(prediction, moments, filled, self.first)
         spans = self.forest.leaves(features, np.arange(len(self.weights))[:, None])
         laws = self._laws(filled, prediction.shares, prediction.centres, prediction.scales)
@@ -79,12 +80,12 @@ class ColumnLaw:
 
     def draw(self, moments: Array, filled: Array, noise: Noise) -> Array:
         """(cells,) values, under coefficients and donors' weights that are drawn for each pick."""
-        prediction = self.regression.predict(moments)
-        count, (residual_spread, class_sizes) = len(self.numbers) // 2, self._training
-        leverage = min(filled.shape[1] / count, _MOST_LEVERAGE)
-        errors = donors.linear_errors(filled, noise.errors).clip(-4, 4) * np.sqrt(leverage)
+        prediction = self.regression.predict(moments, filled)
+        residual_spread, class_sizes = self._training
+        count, leverage = self.errors.count, self.errors.leverage
+        errors = self.errors.at(filled, noise.normals).clip(-1.5, 1.5)
         # A logit's error falls with its class's size. As a factor it must have mean 1.
-        spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.3 / leverage))
+        spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.4 / leverage))
         shares = prediction.shares * (1 + (errors[:, :-1] * spreads).clip(-0.9, 0.9))
         shares /= shares.sum(axis=1, keepdims=True)
         centres = prediction.centres + prediction.scales * residual_spread * errors[:, -1]
@@ -128,6 +129,15 @@ class ColumnLaw:
         return donors.Laws(*column, self.shifted, *cells)
 
 
+class Learned(NamedTuple):
+    law: ColumnLaw
+    predicted: Array
+    """(2, rows, outputs) from two independent sets of trees that were grown without the row's
+    fold: each atom's chance if the column holds labels, and else the mean."""
+    biases: tuple[float, float]
+    """The shares of variance that this law misses in groups, and a monotone one in curves."""
+
+
 def _features(prediction: Prediction, moments: Array, filled: Array, first: int) -> Array:
     """The row with the regression's prediction in the column's own place, and more of it after."""
     extra = (
@@ -150,19 +160,15 @@ def fit_conditional(
     first: int,
     values: Array,
     rare: RareValues,
+    groups: Array,
     moments: Array,
     filled: Array,
     folds: Array,
     rng: np.random.Generator,
-) -> tuple[ColumnLaw, Array]:
-    """Learn from the first rows, which have the sorted `values`, and predict the others.
-
-    The predictions are (2, rows, outputs), from two independent sets of trees that were grown
-    without the row's fold: each atom's chance if the column holds labels, and else the mean.
-    """
+) -> Learned:
+    """Learn from the first rows, which have the sorted `values`, and predict the others."""
     count = len(values)
-    regression = fit_regression(coding, moments[:count], values)
-    prediction = regression.predict(moments)
+    regression, prediction, fitted = fit_regression(coding, first, values, moments, filled, folds)
     classes, scores = coding.classes(values), coding.encode(values)[:, 0]
     rest, residuals = np.flatnonzero(classes == len(coding.atoms)), np.zeros(count)
     if coding.grid is not None:
@@ -197,14 +203,17 @@ def fit_conditional(
             shifts[:, 1:, :, 0] = moves[..., 0] * slopes / unit
     direct = on_values.cross_validate(outputs, _VALUE_LEAVES, folds)
     contrast = rng.standard_normal(base.shape[1]) if coding.labelled else np.eye(base.shape[1])[0]
-    matches = rare.matches((outputs - base[:count]) @ contrast)
+    gaps = (outputs - base[:count]) @ contrast
+    gaps = (gaps - gaps.mean()).clip(-3 * gaps.std(), 3 * gaps.std())
+    matches = rare.matches(gaps)
     matched = np.zeros((2, 0, *base.shape))
     if matches is not None:
         found, parts, trust = matches.find(filled, count, folds)
         moves = np.einsum("rd,rdk->rk", parts, outputs[found]) - base
         matched = np.stack([base + trust.T[..., None] * moves] * 2)
     candidates = np.concatenate([base + shifts, matched, direct], axis=1)
-    weights = _weigh(candidates[:, :, :count] - outputs, on_values.repeats)
+    basis = np.zeros((count, 0)) if fitted is None else fitted.basis
+    weights = _weigh(candidates[:, :, :count] - outputs, basis, on_values.repeats)
     predicted = np.einsum("c,hcpk->hpk", weights, candidates[:, :, count:])
 
     own, match_weights, others = np.split(weights, [shifts.shape[1], -len(_VALUE_LEAVES)])
@@ -220,25 +229,26 @@ def fit_conditional(
         trees += [on_values.grow(leaf, offset=count) for _ in range(copies)]
         tree_weights += [weight / copies for _ in range(copies)]
     forest = np.r_[residuals, values], Forest.of(trees), np.array(tree_weights), shifted
-    conditional = ColumnLaw(
-        regression,
-        first,
-        float(own.sum()),
-        *forest,
-        matches if match_weights.any() else None,
-        match_weights,
-    )
-    return conditional, predicted if coding.labelled else predicted[..., :1] * unit
+    pairs = np.zeros((2, 0), int) if fitted is None else fitted.terms.pairs
+    errors = CoefficientErrors.of(filled[:count], slice(first, first + coding.entries), pairs, rng)
+    matching = matches if match_weights.any() else None, match_weights
+    law = ColumnLaw(regression, first, errors, float(own.sum()), *forest, *matching)
+    predicted = predicted if coding.labelled else predicted[..., :1] * unit
+    grouped = sum(group_correlation(gaps, codes) for codes in groups)
+    return Learned(law, predicted, (grouped, 0.0 if fitted is None else fitted.curved))
 
 
-def _weigh(errors: Array, repeats: int) -> Array:
+def _weigh(errors: Array, basis: Array, repeats: int) -> Array:
     """The candidates' weights, from their (2, candidates, rows, outputs) errors.
 
     The product of two independent sets' errors is free of the trees' own noise, so it estimates the
-    loss of an endless forest. Their difference shows what a finite one adds.
+    loss of an endless forest. Their difference shows what a finite one adds. Departures from the
+    first candidate along the regression's `basis` would bias slopes, and cost extra.
     """
     one, two = errors.reshape(2, errors.shape[1], -1)
     gram, noise = one @ two.T, np.square(one - two).sum(axis=1) * repeats / 2
+    one, two = (basis.T @ (errors - errors[:, :1])).reshape(2, errors.shape[1], -1)
+    gram += BIAS_COST * one @ two.T
     weights = simplex_weights((gram + gram.T) / 2, noise / _TREES)
     weights[weights * _TREES < 0.6] = 0
     return np.asarray(weights / weights.sum())

@@ -75,16 +75,7 @@ class RareValues:
         """On the keys within whose values the (rows,) `residuals` plainly agree, if any."""
         if not len(self.rows):
             return None
-        residuals = (residuals - residuals.mean()).clip(*3 * residuals.std() * np.array([-1, 1]))
-        firsts = np.flatnonzero(np.diff(self.classes, prepend=-1))
-        own, sizes = residuals[self.rows], np.diff(firsts, append=len(self.rows))
-        sums, squares, fourths = np.add.reduceat([own, own**2, (own**2) ** 2], firsts, axis=1)
-        # Sums over pairs of rows, in which a row counts once however many pairs it has.
-        weights, entries = 1 / np.maximum(sizes - 1, 1), self.entries[firsts]
-        products = np.bincount(entries, weights * (sums**2 - squares))
-        noise = np.bincount(entries, 2 * weights**2 * (squares**2 - fourths)).clip(0)
-        correlations = products / (np.bincount(entries, squares * (sizes > 1)) + 1e-300)
-        scores = np.where(noise > 0, products, 0) / np.sqrt(noise + 1e-300)
+        correlations, scores = _intraclass(residuals[self.rows], self.classes, self.entries)
         keys = np.sort(np.argsort(-scores)[: min(_MOST_KEYS, (scores > _SIGNIFICANT).sum())])
         if not len(keys):
             return None
@@ -92,3 +83,26 @@ class RareValues:
         starts = np.r_[self.entries[kept].searchsorted(keys), kept.sum()]
         donors = self.rows[kept].astype(np.int16)
         return Matches(keys, correlations[keys], starts, self.values[kept], donors)
+
+
+def group_correlation(residuals: Array, groups: Array) -> float:
+    """That of the residuals within `groups`, where −1 is none; 0 unless it is plainly positive."""
+    rows = np.argsort(groups)[(groups < 0).sum() :]
+    if not len(rows):
+        return 0.0
+    (correlation,), (score,) = _intraclass(residuals[rows], groups[rows], 0 * rows)
+    return float(correlation * (score > _SIGNIFICANT - 1))
+
+
+def _intraclass(residuals: Array, classes: Array, keys: Array) -> tuple[Array, Array]:
+    """(keys,) the correlation within each key's sorted `classes`, and its z score."""
+    firsts = np.flatnonzero(np.diff(classes, prepend=-1))
+    sizes, keys = np.diff(firsts, append=len(classes)), keys[firsts]
+    powers = [residuals, residuals**2, np.square(residuals**2)]
+    sums, squares, fourths = np.add.reduceat(powers, firsts, axis=1)
+    # Sums over pairs of rows, in which a row counts once however many pairs it has.
+    weights = 1 / np.maximum(sizes - 1, 1)
+    products = np.bincount(keys, weights * (sums**2 - squares))
+    noise = np.bincount(keys, 2 * weights**2 * (squares**2 - fourths)).clip(0)
+    correlations = products / (np.bincount(keys, squares * (sizes > 1)) + 1e-300)
+    return correlations, np.where(noise > 0, products, 0) / np.sqrt(noise + 1e-300)

@@ -14,6 +14,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.trees.coding import Coding
 from rankfill.trees.stacking import simplex_weights
+from rankfill.trees.terms import FittedTerms, Terms, fit_terms
 
 _NEWTON_STEPS = 12
 
@@ -39,11 +40,17 @@ class ColumnRegression:
     """Each class's intercept, then each one's slope on b, then one slope on a log density."""
     line: tuple[float, float] = (0.0, 1.0)
     power: float = 1.0
+    terms: Terms | None = None
 
-    def predict(self, moments: Array) -> Prediction:
-        """From (cells, entries, 2, families) moments."""
+    def predict(self, moments: Array, filled: Array) -> Prediction:
+        """From (cells, entries, 2, families) moments, and the rows with their holes filled."""
         means, variances = self.blended(moments)
-        shares = np.ones((len(means), 1))
+        if self.terms is not None:
+            means = self.terms.corrected(means[:, 0], filled)[:, None]
+        return self.given(means, variances)
+
+    def given(self, means: Array, variances: Array) -> Prediction:
+        means, shares = means.clip(*self.coding.reach), np.ones((len(means), 1))
         if self.coding.class_count > 1:
             shares = _softmax(self.logit, *self.logit_terms(means, variances))
         centres = self.line[0] + self.line[1] * means[:, 0]
@@ -70,24 +77,32 @@ class ColumnRegression:
         return 3 * chances, np.log((chances + np.hypot(chances, 0.03)) / 2)
 
 
-def fit_regression(coding: Coding, moments: Array, values: Array) -> ColumnRegression:
-    """From the cross-fitted moments of cells with these `values`."""
-    entries, classes = coding.encode(values), coding.classes(values)
-    errors = (moments[:, :, 0] - entries[..., None]).reshape(-1, moments.shape[3])
+def fit_regression(
+    coding: Coding, first: int, values: Array, moments: Array, filled: Array, folds: Array
+) -> tuple[ColumnRegression, Prediction, FittedTerms | None]:
+    """From the first rows, which have these `values`. The prediction is cross-fitted, for all."""
+    count, entries, classes = len(values), coding.encode(values), coding.classes(values)
+    errors = (moments[:count, :, 0] - entries[..., None]).reshape(-1, moments.shape[3])
     blend = simplex_weights(errors.T @ errors / len(errors), np.zeros(errors.shape[1]))
-    regression = ColumnRegression(coding, blend, np.zeros(0))
-    means, variances = regression.blended(moments)
+    regression, fitted = ColumnRegression(coding, blend, np.zeros(0)), None
+    crossed, variances = regression.blended(moments)
+    means = crossed[:count]
+    if coding.entries == 1:
+        fitted = fit_terms(entries[:, 0], crossed[:, 0], filled, first, folds)
+        # What follows is fitted in sample, since cross-fitted predictions would shrink it again.
+        means = fitted.terms.corrected(means[:, 0], filled[:count])[:, None].clip(*coding.reach)
+        regression, crossed = replace(regression, terms=fitted.terms), fitted.cross_fitted[:, None]
     if coding.class_count > 1:
-        logit = _fit_logit(*regression.logit_terms(means, variances), classes)
+        logit = _fit_logit(*regression.logit_terms(means, variances[:count]), classes)
         regression = replace(regression, logit=logit)
-    if coding.grid is None:
-        return regression
-    rest = classes == len(coding.atoms)
-    line = _line(means[rest, 0], entries[rest, 0], 1.0, 2.0)
-    sizes = np.abs(entries[rest, 0] - line[0] - line[1] * means[rest, 0])
-    logs = np.log(sizes + 0.05 * np.median(sizes) + 1e-9)
-    power = _line(np.log(variances[rest]) / 2, logs, 1.0, 2.0)[1]
-    return replace(regression, line=line, power=float(np.clip(power, 0, 1.25)))
+    if coding.grid is not None:
+        rest = np.flatnonzero(classes == len(coding.atoms))
+        line = _line(means[rest, 0], entries[rest, 0], 1.0, 2.0)
+        sizes = np.abs(entries[rest, 0] - line[0] - line[1] * means[rest, 0])
+        logs = np.log(sizes + 0.05 * np.median(sizes) + 1e-9)
+        power = _line(np.log(variances[rest]) / 2, logs, 1.0, 2.0)[1]
+        regression = replace(regression, line=line, power=float(np.clip(power, 0, 1.25)))
+    return regression, regression.given(crossed, variances), fitted
 
 
 def _line(x: Array, y: Array, slope: float, precision: float) -> tuple[float, float]:

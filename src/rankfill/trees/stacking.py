@@ -6,7 +6,11 @@ from rankfill.arrays import Array
 
 _BETWEEN_COLUMNS = 0.25
 """The prior standard deviation of a column's weight around the common one."""
-_PRIOR_WEIGHT = 0.2
+_COMMON_SPREAD = 0.35
+"""That of the common weight around 0."""
+_MOSTLY = 0.7
+BIAS_COST = 8.0
+"""A squared error that would bias an analysis counts this many times more."""
 
 
 def simplex_weights(gram: Array, costs: Array) -> Array:
@@ -33,26 +37,39 @@ def simplex_weights(gram: Array, costs: Array) -> Array:
     return np.asarray(weights.clip(0) / weights.clip(0).sum())
 
 
-def factor_weights(errors: list[Array]) -> Array:
+def factor_weights(errors: list[Array], biases: Array) -> Array:
     """(columns,) the factor model's weight in a mixture with the stage, by least squares.
 
     Each column has (3, cells, outputs) errors: those of two independent versions of the stage, and
-    the factor model's. The columns' estimates are shrunk to their common one.
+    the factor model's. `biases` are (2, columns): the squared biases that the stage and the factor
+    model are known to have, over the noise's variance. The columns' estimates are shrunk to their
+    common one.
     """
-    slopes, curvatures = np.zeros((2, len(errors)))
-    for place, (one, two, theirs) in enumerate(errors):
-        if len(one):
-            sizes = np.square([(one + two) / 2, theirs]).sum(axis=2)
-            # A few large errors would otherwise decide alone.
-            trust = np.minimum(
-                1, (np.quantile(sizes.sum(0), 0.98) + 1e-300) / (sizes.sum(0) + 1e-300)
-            )
-            trust /= (sizes * trust).mean(axis=1).min() + 1e-300
-            trust *= max(1, one.shape[1] ** 0.5)
-            slopes[place] = trust @ (one * two - theirs * (one + two) / 2).sum(axis=1)
-            curvatures[place] = trust @ ((one - theirs) * (two - theirs)).sum(axis=1)
-    curvatures, precision = curvatures.clip(0), _BETWEEN_COLUMNS**-2
-    heard = 1 / (curvatures + precision)
-    common = ((slopes * heard).sum() + _PRIOR_WEIGHT) / ((curvatures * heard).sum() + 1)
-    weights = (slopes + precision * np.clip(common, -0.2, 1.2)) * heard
-    return np.where(weights < 0.05, 0, np.where(weights > 0.9, 1, weights))
+    slopes, curvatures = np.array([_slope_and_curvature(*own) for own in errors]).T
+    precision = _BETWEEN_COLUMNS**-2
+    heard = 1 / (1 + curvatures / precision)
+    common = (slopes @ heard) / (curvatures @ heard + _COMMON_SPREAD**-2)
+    slopes, curvatures = slopes + precision * np.clip(common, 0, 1), curvatures + precision
+    ours, theirs = BIAS_COST * biases * [own.shape[1] for own in errors]
+    weights = (slopes + ours) / (curvatures + ours + theirs)
+    # A small share of a second law gains almost nothing, and doubles the work.
+    preferred = (common > _MOSTLY) & ((1 - weights) * np.sqrt(curvatures) < 3)
+    return np.where(preferred | (weights > 0.85), 1, np.where(weights < 0.15, 0, weights))
+
+
+def _slope_and_curvature(one: Array, two: Array, theirs: Array) -> tuple[float, float]:
+    """Of half the squared error over its variance, in the factor model's weight at 0."""
+    if not len(one):
+        return 0.0, 0.0
+    ours = (one + two) / 2
+    sizes = np.square([ours, theirs]).sum(axis=2) + 1e-300
+    # A few large errors would otherwise decide alone.
+    trust = np.minimum(1, np.quantile(sizes.sum(axis=0), 0.98) / sizes.sum(axis=0))
+    variances = (sizes * trust).mean(axis=1)
+    trust *= one.shape[1] ** 0.5 / max(variances.min(), variances.max() / 10)
+    slope, curvature = (
+        trust @ (each * (ours - theirs)).sum(axis=1) for each in (ours, ours - theirs)
+    )
+    # The final forest has little of the noise of these few trees.
+    noise = min(trust @ np.square(one - two).sum(axis=1) / 5, curvature / 2)
+    return float(slope - noise), float(curvature - noise)

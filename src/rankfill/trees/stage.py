@@ -91,15 +91,18 @@ def fit_stage(
     probes = Probes(
         np.where(hidden, np.nan, _table(cells, probed, columns, groups)), hidden, places
     )
-    model, predicted = fit_table(table, codings, learned, probes, seed, threads)
+    codes = np.array([group.codes[rows] for group in cells.groups], int).reshape(-1, len(rows))
+    model, results = fit_table(table, codes, codings, learned, probes, seed, threads)
 
     errors = []
     for place in learned:
         asked, values = probed[hidden[:, place]], truth[hidden[:, place], place]
-        own = codings[place], kinds[place], predicted[place]
+        own = codings[place], kinds[place], results[place].predicted
         errors.append(_errors(*own, trial, asked, int(columns[place]), values))
     weights = np.ones(width)
-    weights[columns[learned]] = factor_weights(errors)
+    weights[columns[learned]] = factor_weights(
+        errors, np.transpose([results[at].biases for at in learned])
+    )
     weights[columns[learned]] *= ~tied[columns[learned]] | (weights[columns[learned]] == 1)
     kept = {at: own for at, own in model.conditionals.items() if weights[columns[at]] < 1}
     if not kept:

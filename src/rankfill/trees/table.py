@@ -13,7 +13,7 @@ from rankfill.arrays import Array
 from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, encode
-from rankfill.trees.conditional import ColumnLaw, Noise, fit_conditional
+from rankfill.trees.conditional import ColumnLaw, Learned, Noise, fit_conditional
 from rankfill.trees.matches import RareValues
 from rankfill.trees.mixtures import FOLDS, Conditioned, CrossFitted, Ensemble, Mixtures
 from rankfill.trees.patterns import training_masks
@@ -30,8 +30,6 @@ class TableModel:
     mixtures: Mixtures
     conditionals: dict[int, ColumnLaw]
     """Of the columns that were learned. The others only inform those."""
-    whitening: Array
-    """(entries, entries): encoded rows times this have nearly unit covariance."""
     seed: int
 
     def predictors(self, table: Array, wanted: Array) -> Iterator[tuple[int, Array, Array, Array]]:
@@ -55,7 +53,7 @@ class TableModel:
         noise is fixed by the picks and the rows' integer `names`.
         """
         encoded, order = encode(self.codings, table), order[wanted[:, order].any(axis=0)]
-        errors = {column: self._coefficient_errors(column, picks) for column in order.tolist()}
+        normals = {at: self._normals(at, picks) for at in order.tolist() if at in self.conditionals}
         edges = np.cumsum([0, *(coding.entries for coding in self.codings)]).tolist()
         for batch in self.mixtures.batches(encoded, _DRAWN_NUMBERS, len(picks)):
             state = Conditioned(self.mixtures, encoded[batch], len(picks))
@@ -65,7 +63,7 @@ class TableModel:
                 if np.isnan(values).any():
                     at = names[batch][rows], np.full(len(rows), column), picks
                     noise = Noise(
-                        errors[column],
+                        normals[column],
                         cell_uniforms(self.seed + 1, at[1][:1], at[1][:1], picks)[:, 0],
                         np.stack([cell_uniforms(self.seed + k, *at).ravel() for k in (2, 3)]),
                     )
@@ -74,13 +72,13 @@ class TableModel:
                     out[:, batch][:, rows, column] = values
                 state.observe(rows, entries, np.nan_to_num(self.codings[column].encode(values)))
 
-    def _coefficient_errors(self, column: int, picks: Array) -> Array:
-        """(picks, outputs, entries): times an encoded row, they have variance 1 on average."""
-        width = len(self.whitening)
-        places = np.arange(width * (self.codings[column].class_count + 1))
+    def _normals(self, column: int, picks: Array) -> Array:
+        """(picks, classes + 1, any) for the coefficients of each logit, and last of the score."""
+        shape = self.codings[column].class_count + 1, len(self.conditionals[column].errors.root) + 1
+        places = np.arange(shape[0] * shape[1])
         normals = cell_normals(self.seed, places, np.full(len(places), column), picks)
-        errors = normals.reshape(len(picks), -1, width) @ self.whitening.T / np.sqrt(width)
-        return np.asarray(errors, np.float32)
+        normals[:, -1] = 0  # The donors' weights already move the residuals' mean.
+        return normals.reshape(len(picks), *shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,38 +94,42 @@ class Probes:
 
 def fit_table(
     table: Array,
+    groups: Array,
     codings: tuple[Coding, ...],
     learned: list[int],
     probes: Probes,
     seed: int,
     threads: Threads,
-) -> tuple[TableModel, dict[int, Array]]:
-    """Learn the columns `learned` from shuffled rows, and predict as `fit_conditional` does."""
+) -> tuple[TableModel, dict[int, Learned]]:
+    """Learn the columns `learned` from shuffled rows, and predict as `fit_conditional` does.
+
+    `groups` are (any, rows) codes.
+    """
     count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
     encoded, extra = encode(codings, table), encode(codings, probes.table)
     folds = np.r_[np.arange(count), probes.places] % FOLDS
     ensemble, rare = Ensemble.fit(encoded, seed, threads), RareValues.of(encoded)
 
-    def learn(crossed: CrossFitted, column: int) -> tuple[ColumnLaw, Array]:
+    def learn(crossed: CrossFitted, column: int) -> Learned:
         known = np.flatnonzero(~np.isnan(table[:, column]))
         known = known[np.argsort(table[known, column], kind="stable")]
         rows = np.r_[known, count + np.flatnonzero(probes.hidden[:, column])]
         moments, filled = crossed.predict(column, rows)
         rng, first = np.random.default_rng([seed, 1, column]), int(edges[column])
-        own = table[known, column], rare.among(known, slice(first, edges[column + 1]))
+        own = (
+            table[known, column],
+            rare.among(known, slice(first, edges[column + 1])),
+            groups[:, known],
+        )
         return fit_conditional(codings[column], first, *own, moments, filled, folds[rows], rng)
 
-    results = {}
+    results: dict[int, Learned] = {}
     masks = training_masks(np.isnan(table), learned, np.random.default_rng([seed, 3]))
     plain = [column for column in learned if all(column not in own for own, _ in masks)]
     for columns, mask in [*masks, *[(plain, np.zeros(table.shape, bool))] * bool(plain)]:
         shown = np.where(np.repeat(mask, np.diff(edges), axis=1), np.nan, encoded)
         crossed = ensemble.cross_fit(np.vstack([shown, extra]), folds, edges, threads)
         results.update(zip(columns, threads.map(partial(learn, crossed), columns), strict=True))
-    mixtures = ensemble.mixtures()
-    precision = mixtures.precisions[:, 0].reshape(edges[-1], edges[-1]).astype(float)
-    values, vectors = np.linalg.eigh(precision)
-    whitening = vectors / np.sqrt(1 / values.clip(1e-6) + 0.05)
-    conditionals = {column: own for column, (own, _) in results.items()}
-    model = TableModel(codings, mixtures, conditionals, whitening, seed)
-    return model, {column: predicted for column, (_, predicted) in results.items()}
+    conditionals = {column: own.law for column, own in results.items()}
+    model = TableModel(codings, ensemble.mixtures(), conditionals, seed)
+    return model, results
