@@ -125,7 +125,8 @@ def test_skewed_columns_are_warped():
     truth = Truth(np.exp(logs.signal) * units, np.exp(logs.values) * units, logs.seen)
 
     def error(fit):
-        return np.mean(np.abs(fit.completed() / truth.signal - 1)[~truth.seen])
+        fills = fit.inference.estimate.factor.mean_rows(0, fit.shape[0])  # Trees would make up.
+        return np.mean(np.abs(fills / truth.signal - 1)[~truth.seen])
 
     fit = rf.fit(truth.data)
     assert "warped" in findings(fit)

@@ -171,7 +171,7 @@ def test_draws_differ_from_call_to_call_and_follow_the_probabilities(mixed):
     imputer = pickle.loads(pickle.dumps(mixed[0])).set_params(sample_posterior=True)
     new = pd.DataFrame({"arm": [None] * 400, "y": np.nan, "site": 3})
     first, second = imputer.transform(new), imputer.transform(new)
-    assert (first["y"] != second["y"]).all()
+    assert (first["y"] != second["y"]).mean() > 0.95  # Two draws may have one donor.
     share = (mixed[1]["arm"].dropna() == "drug").mean()
     assert (first["arm"] == "drug").mean() == pytest.approx(share, abs=4 * np.sqrt(0.5 / 400))
     assert first["y"].corr(first["arm"] == "drug") > 0.5  # A row's holes are drawn jointly.
