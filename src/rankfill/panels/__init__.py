@@ -1,0 +1,1 @@
+"""Short panels: what units would have done without a treatment, as docs/effects.md sets out."""
