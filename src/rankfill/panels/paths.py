@@ -16,7 +16,7 @@ from rankfill.panels.covariance import fit_variances
 from rankfill.panels.panel import Cohort, Panel
 
 _ROUNDS = 4
-_UNIT_DEGREES = 4.0
+_UNIT_DEGREES = 10.0
 """Of the Student t across units: some are far more erratic than others."""
 
 
