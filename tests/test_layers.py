@@ -11,7 +11,7 @@ LAYERS = [
     {"arrays", "checks", "errors", "phrases", "threads", "cores", "atomic"},
     {"data", "linalg", "kernels"},
     {"estimates", "mcmc", "convex", "stats"},
-    {"dynamics", "factor", "pictures", "trees"},
+    {"dynamics", "factor", "panels", "pictures", "trees"},
     {"models"},
     {"results"},
     {"report"},

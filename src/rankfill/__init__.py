@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rankfill import convex, stats
+    from rankfill.api.effect import Effect, effect
     from rankfill.api.evaluation import evaluate
     from rankfill.api.fitting import fit
     from rankfill.api.many import Failure, fit_many
@@ -31,6 +32,7 @@ __all__ = [
     "Adaptive",
     "Cells",
     "ConvergenceWarning",
+    "Effect",
     "Evaluation",
     "Failure",
     "Fit",
@@ -44,6 +46,7 @@ __all__ = [
     "Shrinkage",
     "SoftImpute",
     "convex",
+    "effect",
     "evaluate",
     "fit",
     "fit_many",
@@ -58,6 +61,7 @@ _HOMES = {
     "Adaptive": "models.adaptive",
     "Cells": "data.cells",
     "ConvergenceWarning": "errors",
+    "Effect": "api.effect",
     "Evaluation": "results.scores",
     "Failure": "api.many",
     "Fit": "api.result",
@@ -70,6 +74,7 @@ _HOMES = {
     "Pooled": "api.pooling",
     "Shrinkage": "models.shrinkage",
     "SoftImpute": "models.soft_impute",
+    "effect": "api.effect",
     "evaluate": "api.evaluation",
     "fit": "api.fitting",
     "fit_many": "api.many",

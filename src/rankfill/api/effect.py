@@ -57,7 +57,7 @@ class Placebos:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Effect:
-    """The effect of a treatment on the treated, in the outcome's units. `print` it for a summary."""
+    """The effect on the treated, in the outcome's units. `print` it for a summary."""
 
     data: LabelledPanel
     study: Study
@@ -137,7 +137,11 @@ class Effect:
         tried = np.flatnonzero(~np.isnan(effects) & ~self.study.panel.treated.any(axis=1))
         effects, errors = effects[tried], errors[tried]
         larger = np.sum(np.abs(effects) * self.standard_error >= abs(self.estimate) * errors)
-        columns = {"unit": self.data.labels(0)[tried], "estimate": effects, "standard_error": errors}
+        columns = {
+            "unit": self.data.labels(0)[tried],
+            "estimate": effects,
+            "standard_error": errors,
+        }
         by_unit = outputs.table(self.data.layout, columns), (1 + int(larger)) / (1 + len(tried))
         if self.study.earlier is None:
             return Placebos(*by_unit, 0, np.nan, (np.nan, np.nan))

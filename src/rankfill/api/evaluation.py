@@ -42,10 +42,11 @@ def evaluate(
     ----------
     holdout
         "cells" hides cells at random, which flatters a fit whose real holes are gaps. "runs" hides
-        stretches of `run_length` along the smoother axis. A boolean mask in the data's shape, or
-        with one flag for each triplet of `Cells`, hides the cells that it marks.
+        stretches of `run_length` along the smoother axis, and "blackouts" such stretches of all
+        series at once. A boolean mask in the data's shape, or with one flag for each triplet of
+        `Cells`, hides the cells that it marks.
     fraction
-        The share of the observed cells that "cells" and "runs" hide.
+        The share of the observed cells to hide, unless a mask says which.
     level
         Of the intervals that are scored.
 

@@ -31,14 +31,18 @@ class LabelledPanel:
 
     def labels(self, axis: int) -> Array:
         """Of the panel's units or periods."""
-        own, places = (self.layout.columns, self.periods) if axis else (self.layout.rows, self.units)
+        own, places = (
+            (self.layout.columns, self.periods) if axis else (self.layout.rows, self.units)
+        )
         return places if own.labels is None else own.labels[places]
 
 
 def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPanel:
     cells, layout = take_in(outcomes)
     if cells.times[0] is not None and cells.times[1] is None:
-        raise InputError("outcomes needs a row for each unit, and its rows are dates. Transpose it.")
+        raise InputError(
+            "outcomes needs a row for each unit, and its rows are dates. Transpose it."
+        )
     if not _FEWEST_PERIODS <= cells.shape[1] <= _MOST_PERIODS:
         raise InputError(
             f"outcomes has {cells.shape[1]:,} columns of numbers, and needs one for each of "
@@ -59,7 +63,7 @@ def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPane
 
     times = period_times(layout.columns)
     units, periods = np.flatnonzero(known.any(axis=1)), np.argsort(times, kind="stable")
-    periods = periods[known.any(axis=0)[periods]]
+    periods = periods[known[:, periods].any(axis=0)]
     grid = np.ix_(units, periods)
     panel = Panel(values[grid], flags[grid], features[:, units][..., periods], times[periods])
     return LabelledPanel(panel, layout, units, periods)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ def build_model(options: Modelling, layout: Layout | None = None, **defaults: An
     takes = {field.name for field in dataclasses.fields(kind)}
     names = ("rank", "units", "ordered", "penalty", "sampler")
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.period:
+        lengths = [steps_or_span(part) for entry in options.period for part in entry.split(",")]
+        given["period"] = {"none": None, "auto": "auto"}.get(" ".join(options.period), lengths)
     if options.bounds:
         given["bounds"] = _bounds(options.bounds, layout)
     if unused := sorted(given.keys() - takes):
@@ -50,6 +54,14 @@ def build_model(options: Modelling, layout: Layout | None = None, **defaults: An
         **{name: value for name, value in defaults.items() if name in takes} | given
     )
     return model
+
+
+def steps_or_span(text: str) -> Any:
+    """A number as one, and other text as it is."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def fit_arguments(

@@ -98,7 +98,7 @@ def evaluate(
     path: Input,
     /,
     *,
-    holdout: Literal["cells", "runs"] = "cells",
+    holdout: Literal["cells", "runs", "blackouts"] = "cells",
     fraction: float = 0.1,
     run_length: int | None = None,
     level: float = 0.9,
@@ -122,7 +122,7 @@ def evaluate(
     path
         CSV, Excel, Parquet, Stata, SPSS, SAS, .npy, .mtx, an image, or -.
     holdout
-        Hide scattered cells, or runs of them if the real holes are gaps.
+        Hide scattered cells, runs of them if the real holes are gaps, or all series at once.
     fraction
         The share of the observed cells to hide; 0.1 if left out.
     run_length
@@ -226,6 +226,52 @@ def top(
     from rankfill.cli.top import top_file
 
     top_file(saved, output, rows, count, level, verbatim).show(as_json)
+    return 0
+
+
+@app.command(sort_key=4.7)
+def effect(
+    path: Input,
+    /,
+    *,
+    treated: Annotated[Words, Parameter(metavar="UNIT=PERIOD|COLUMN")] = (),
+    covariates: Annotated[Words, Parameter(metavar="A,B")] = (),
+    output: Annotated[Path | None, Parameter(alias="-o"), Stream] = None,
+    counterfactual: Annotated[Path | None, Stream] = None,
+    plot: Path | None = None,
+    level: float = 0.95,
+    source: Source = _SOURCE,
+    as_json: Json = False,
+) -> int:
+    """Estimate what a treatment did to some units of a panel.
+
+    ```
+    rankfill effect sales.csv --treated California=1989 --plot effect.png
+    rankfill effect panel.csv --long --columns state,year,wage --treated law --covariates gdp
+    ```
+
+    Parameters
+    ----------
+    path
+        A table with a line for each unit and a column for each period, or a long one.
+    treated
+        A unit and its first treated period, or FIRST..LAST; may be repeated. With --long, also a
+        column of 0 and 1.
+    covariates
+        With --long, columns that the treatment does not move.
+    output
+        Write the effect by period since treatment.
+    counterfactual
+        Write each treated cell with what it would have been.
+    plot
+        Draw both, as PNG, SVG or PDF.
+    level
+        How often an interval should hold the true effect; 0.95 if left out.
+    """
+    from rankfill.cli.effect import Targets, effect_file
+
+    targets, options = Targets(output, counterfactual, plot), source.checked(numbers_only=True)
+    effect_file(path, treated, covariates, targets, level, options).show(as_json)
     return 0
 
 

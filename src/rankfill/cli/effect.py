@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import csv
-import io
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +84,9 @@ def effect_file(
         "interval": found.interval(level),
         "level": level,
         "by_period": by_period,
-        "placebo": {n: getattr(placebos, n) for n in ("periods", "estimate", "interval", "p_value")},
+        "placebo": {
+            n: getattr(placebos, n) for n in ("periods", "estimate", "interval", "p_value")
+        },
         "outputs": written,
     }
     return summary
@@ -118,7 +119,9 @@ def _treatment(document: Document, entries: Sequence[str]) -> Array:
     for entry in entries:
         unit, _, spell = entry.rpartition("=")
         first, *last = (ranks[_position(end, layout.columns)] for end in spell.split("..", 1))
-        treated[_position(unit, layout.rows)] |= (ranks >= first) & (ranks <= [*last, len(ranks)][0])
+        treated[_position(unit, layout.rows)] |= (ranks >= first) & (
+            ranks <= [*last, len(ranks)][0]
+        )
     return treated
 
 

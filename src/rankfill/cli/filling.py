@@ -22,6 +22,7 @@ from rankfill.cli.arguments import (
     fit_arguments,
     or_stream,
     read_options,
+    steps_or_span,
 )
 from rankfill.cli.describing import describe_fit, describe_reading, was_interrupted
 from rankfill.cli.options import Modelling, Outputs, Running, Source
@@ -37,6 +38,7 @@ from rankfill.files.matrices import write_matrix
 from rankfill.files.reading import read_document
 from rankfill.files.wide import WideDocument
 from rankfill.phrases import counted, listed
+from rankfill.results.gaps import checked_gap
 
 _MOST_NAMES = 40
 
@@ -58,8 +60,10 @@ def fill(
     if path.is_dir() or family(path) == "image":
         from rankfill.cli.pictures import fill_pictures
 
-        if outputs.stacked or STDOUT in written(outputs):
-            raise InputError("--stacked and - go with tables. Name a file for each image.")
+        if outputs.stacked or outputs.max_gap or STDOUT in written(outputs):
+            raise InputError(
+                "--stacked, --max-gap and - go with tables. Name a file for each image."
+            )
         summary, status = fill_pictures(path, outputs, source, modelling, running, denoise)
     else:
         summary, status = _fill_document(path, outputs, source, modelling, running, denoise)
@@ -71,6 +75,10 @@ def _check_options(outputs: Outputs, modelling: Modelling, denoise: bool) -> Non
     share("--level", outputs.level, 0.9)
     if not written(outputs):
         raise InputError("Nothing would be written. Name the output with -o FILE.")
+    if outputs.max_gap is not None:
+        checked_gap(steps_or_span(outputs.max_gap))
+        if denoise or outputs.imputations:
+            raise InputError("--max-gap goes with `complete`, and without --imputations.")
     if outputs.stacked is not None and outputs.imputations is None:
         raise InputError("--stacked goes with --imputations N.")
     if outputs.imputations is not None:
@@ -114,7 +122,7 @@ def _fill_document(
         raise KeyboardInterrupt
 
     labelled = replace(fit, layout=document.layout)
-    fills, counts = _fills(fit, denoise), [0]
+    fills, counts = _fills(fit, denoise, outputs.max_gap), [0]
     jobs: list[Callable[[], object]] = []
     if outputs.save is not None:
         jobs.append(partial(labelled.save, outputs.save))
@@ -200,7 +208,9 @@ def _write_stacked(path: Path, document: Document, drawn: list[Fills], request: 
     table.warnings += write_frame(path, frame, names, document.dialect, request.defuse)
 
 
-def _fills(fit: Fit, denoise: bool) -> Fills:
+def _fills(fit: Fit, denoise: bool, max_gap: str | None) -> Fills:
+    if max_gap is not None:
+        return Fills(cache(partial(fit.completed, steps_or_span(max_gap))))
     dense = cache(fit.denoised if denoise else fit.completed)
     # Whole rows are quicker than cells, and only `completed` keeps a censored cell under its limit.
     if fit.shape[0] * fit.shape[1] <= limits.PAIRS or fit.task.censored is not None:
@@ -218,8 +228,10 @@ def _write_intervals(
         write_matrix(path, ends[:, :, document.numeric])
         return
     rows, cols = document.cells(request)
+    values = fills.at_cells(rows, cols)
+    rows, cols, values = (e[~np.isnan(values) | request.everywhere] for e in (rows, cols, values))
     lower, upper = fit.interval(rows, cols, level=level, of=of)
-    numbers = {"value": fills.at_cells(rows, cols), "lower": lower, "upper": upper}
+    numbers = {"value": values, "lower": lower, "upper": upper}
     layout = document.layout
     frame = pl.DataFrame(
         {"row": axis_labels(layout.rows, rows), "column": axis_labels(layout.columns, cols)}

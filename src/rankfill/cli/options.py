@@ -43,6 +43,8 @@ class Outputs:
     """Also write an HTML page on what was filled and how far to trust it."""
     save: Path | None = None
     """Also save the fit, for `rankfill predict` or Python."""
+    max_gap: Annotated[str | None, Parameter(metavar="N|SPAN")] = None
+    """Leave runs of more holes than this, or longer than a span such as 3h, as they are."""
     pairs: Literal["auto", "listed", "all"] = "auto"
     """In a long file, whether absent pairs get a line too. With auto they do, up to 25 million."""
     overwrite: bool = False
@@ -131,6 +133,8 @@ class Modelling:
     """Whether all columns have one unit, as ratings do, or each its own."""
     ordered: Literal["auto", "none", "rows", "columns", "both"] | None = None
     """The axes along which neighbours are alike, such as time."""
+    period: Annotated[Words, Parameter(metavar="STEPS|SPAN")] = ()
+    """A cycle's length, such as 24 or 1day; or "none". Found if left out. May be repeated."""
     bounds: Annotated[Words, Parameter(metavar="[COL=]LOW,HIGH")] = ()
     """The range of possible values, of all columns or of one; or "none". May be repeated."""
     below: Annotated[Words, Parameter(metavar="[COL=]LIMIT")] = ()

@@ -33,6 +33,8 @@ class Grid:
     """(lines + 1,) the first series of the line's group, where groups lie side by side."""
     series: Array
     """(crossing lines + 1,) within a group; −1 for a line that is not followed in time."""
+    only: Array | None = None
+    """(steps, series) bool, if just these cells are covered."""
 
     def locate(self, rows: Array, cols: Array) -> tuple[Array, Array]:
         """(cells,) steps and series, either of which may be −1."""
@@ -41,7 +43,9 @@ class Grid:
         return self.steps[along], np.where(own < 0, -1, own + self.offsets[along].clip(0))
 
     def covers(self, rows: Array, cols: Array) -> Array:
-        return np.asarray(np.minimum(*self.locate(rows, cols)) >= 0)
+        steps, series = self.locate(rows, cols)
+        known = (steps >= 0) & (series >= 0)
+        return np.asarray(known if self.only is None else known & self.only[steps, series])
 
     def values(self, cells: Observations, steps: int) -> Array:
         """(steps, series) with NaN in the holes."""

@@ -44,12 +44,8 @@ def checked_period(period: Any) -> str | tuple[float | str, ...] | None:
 
 
 def _checked_length(length: Any) -> float | str:
-    if isinstance(length, np.timedelta64):
-        length = f"{length.astype('timedelta64[ms]') / np.timedelta64(1, 's'):.15g}s"
-    elif isinstance(length, datetime.timedelta):
-        length = f"{length.total_seconds():.15g}s"
-    if isinstance(length, str) and _seconds(length):
-        return length
+    if span := seconds(length):
+        return length if isinstance(length, str) else f"{span:.15g}s"
     if isinstance(length, numbers.Real) and 2 <= float(length) < math.inf:
         return float(length)
     raise InputError(
@@ -58,9 +54,13 @@ def _checked_length(length: Any) -> float | str:
     )
 
 
-def _seconds(span: str) -> float:
-    """0 for text that is no span."""
-    match = _SPAN.fullmatch(span.lower())
+def seconds(span: Any) -> float:
+    """Of a duration, or of text such as "12h" or "1 day". 0 for anything else."""
+    if isinstance(span, np.timedelta64):
+        return max(0.0, float(span.astype("timedelta64[ms]") / np.timedelta64(1, "s")))
+    if isinstance(span, datetime.timedelta):
+        return max(0.0, span.total_seconds())
+    match = _SPAN.fullmatch(span.lower()) if isinstance(span, str) else None
     if match is None:
         return 0.0
     return float(match[1] or 1) * _UNITS.get(match[2], _UNITS.get(match[2].removesuffix("s"), 0))
@@ -75,7 +75,7 @@ def in_steps(lengths: Sequence[float | str], step: float | None, span: float) ->
                 f"period={length!r} is a time span, and the data has no dates. Give it in steps, "
                 "or give the data a date index or a time column."
             )
-        period = rounded(_seconds(length) / (step or 1)) if isinstance(length, str) else length
+        period = rounded(seconds(length) / (step or 1)) if isinstance(length, str) else length
         if not 2 <= period <= span / 1.5:
             raise InputError(
                 f"period={length!r} is {period:,.6g} steps, and the data spans {span:,.0f}. A "

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
+from rankfill.data.observations import Observations
 from rankfill.dynamics.grid import Grid
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.validation import ErrorLaw
@@ -92,6 +93,16 @@ class SeriesPosterior:
         scores = (z - cells.centres) / (cells.spreads * self.error.width + 1e-300)
         below = ndtr(np.arcsinh(scores * self.error.tail) / self.error.tail)
         return np.asarray(np.diff(below, axis=0, prepend=0, append=1).T)
+
+
+def limits_of(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
+    """(2, columns) the bounds, and whether each is certain or has been reached."""
+    bounds = [(t.levels[0], t.levels[-1]) if t.levels else t.bounds for t in types.distinct]
+    limits = np.array(bounds)[types.index].T
+    firm = np.array([each.certain for each in types.distinct])[types.index].T
+    for side in (0, 1):
+        firm[side, cells.cols[cells.values == limits[side, cells.cols]]] = True
+    return limits, firm
 
 
 class _Cells:

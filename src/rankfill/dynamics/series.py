@@ -13,7 +13,7 @@ from rankfill.dynamics import sampler, shocks, validation
 from rankfill.dynamics.design import EVEN, UNEVEN, Block
 from rankfill.dynamics.grid import Grid
 from rankfill.dynamics.learning import Fitted, learn
-from rankfill.dynamics.posterior import SeriesPosterior
+from rankfill.dynamics.posterior import SeriesPosterior, limits_of
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.signal import Residuals
 from rankfill.dynamics.stacking import Stack
@@ -131,19 +131,9 @@ def sample(
     centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
     stack.shift(centres, whole.holes)
 
-    limits, firm = _limits(cells, types)
+    limits, firm = limits_of(cells, types)
     laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, stack.error)
     posterior = SeriesPosterior(
         series.grid, series.scales, types, limits, firm, *laws, settings.seed
     )
     return Result(posterior, run, noise * series.scales.slopes, shared, float(stack.weights.max()))
-
-
-def _limits(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
-    """(2, columns) the bounds, and whether each is certain or has been reached."""
-    bounds = [(t.levels[0], t.levels[-1]) if t.levels else t.bounds for t in types.distinct]
-    limits = np.array(bounds)[types.index].T
-    firm = np.array([each.certain for each in types.distinct])[types.index].T
-    for side in (0, 1):
-        firm[side, cells.cols[cells.values == limits[side, cells.cols]]] = True
-    return limits, firm

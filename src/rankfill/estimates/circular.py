@@ -13,7 +13,7 @@ from rankfill.data.observations import Observations
 from rankfill.estimates.base import Target, TypedPosterior
 
 
-def turn(angles: Array, origin: Array) -> Array:
+def turn(angles: Array | float, origin: Array) -> Array:
     """The shortest turn from `origin` to `angles`, in [−180, 180)."""
     return np.asarray((angles - origin + 180) % 360 - 180)
 

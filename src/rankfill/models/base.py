@@ -52,6 +52,8 @@ class Inference:
     """Sentences that `fit` raises as warnings and keeps for the summary and the report."""
     types: ColumnTypes | None = None
     """None if the model takes every column to be continuous."""
+    time_axis: int | None = None
+    """The axis along which series were followed in time, if they were."""
 
 
 class Model(Protocol):

@@ -42,7 +42,9 @@ class Panel:
         """The least treated first, since those are the donors of the others."""
         patterns, of_unit = np.unique(self.treated, axis=0, return_inverse=True)
         return [
-            Cohort(own, np.flatnonzero(of_unit == at), np.flatnonzero(self.seen[:, own].any(axis=1)))
+            Cohort(
+                own, np.flatnonzero(of_unit == at), np.flatnonzero(self.seen[:, own].any(axis=1))
+            )
             for at in np.argsort(patterns.sum(axis=1), kind="stable")
             if (own := patterns[at]).any()
         ]

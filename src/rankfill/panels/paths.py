@@ -107,7 +107,7 @@ class Paths:
 
     def _predict(self, everyone: Donors) -> None:
         panel, unseen = self.panel, np.zeros(self.unseen.shape)
-        for unit in np.flatnonzero(~panel.treated.any(axis=1) & ~panel.seen.all(axis=1)):
+        for unit in np.flatnonzero(~panel.treated.any(axis=1) & ~panel.seen.all(axis=1)).tolist():
             unseen[0] += self._fill(self.without(everyone, unit), np.array([unit]))
         for cohort in panel.cohorts:
             donors = self.donors(cohort.donors)

@@ -11,6 +11,7 @@ from rankfill.report.plots import (
     plot_traces,
     plot_validation,
 )
+from rankfill.report.series import plot_series
 
 __all__ = [
     "plot_before_after",
@@ -18,6 +19,7 @@ __all__ = [
     "plot_errors",
     "plot_imputed",
     "plot_missingness",
+    "plot_series",
     "plot_spectrum",
     "plot_traces",
     "plot_validation",

@@ -15,7 +15,7 @@ import numpy as np
 from rankfill import __version__
 from rankfill.atomic import check_writable, replacing
 from rankfill.checks import checked_path
-from rankfill.report import imputed, plots, tables, trust
+from rankfill.report import imputed, plots, series, tables, trust
 from rankfill.report.window import Window
 from rankfill.results.fitted import Fitted
 from rankfill.results.scores import Evaluation
@@ -51,6 +51,8 @@ def write_report(
     }
     if fit.observations.hole_counts.any() and fit.observations.holes is None:
         pictures["missingness"] = _picture(plots.plot_missingness, fit, 3.6)
+    if count := len(series.gappy_series(fit)):
+        pictures["series"] = _picture(series.plot_series, fit, series.PANEL_HEIGHT * count)
     if tested is not None:
         pictures["errors"] = _picture(plots.plot_errors, tested, 3.3)
     if tested is not None and tested.coverage is not None:

@@ -57,13 +57,13 @@ def _draw(axes: Axes, fit: Fitted, ordering: Ordering, series: int) -> None:
     stamps, holes = fit.observations.times[ordering.axis], np.isnan(values)
     times = lines if stamps is None else stamps[lines]
     times = times / np.timedelta64(1, "h") if times.dtype.kind == "m" else times
-    cells = (lines[holes], np.full(holes.sum(), series))[:: -1 if ordering.axis else 1]
+    rows, cols = (lines[holes], np.full(holes.sum(), series))[:: -1 if ordering.axis else 1]
     # The band and the line of the fills run on to the values on either side of a gap.
     near = np.convolve(holes, np.ones(3))[1:-1] > 0
     estimate, (fills, lower, upper) = fit.inference.estimate, np.tile(values, (3, 1))
-    fills[holes] = estimate.mean(*cells)
+    fills[holes] = estimate.mean(rows, cols)
     if isinstance(estimate, Posterior):
-        lower[holes], upper[holes] = estimate.quantile(*cells, np.array([0.05, 0.95]), "value")
+        lower[holes], upper[holes] = estimate.quantile(rows, cols, np.array([0.05, 0.95]), "value")
         axes.fill_between(times, lower, upper, where=near, color=ORANGE, alpha=0.25, linewidth=0)
     axes.plot(times, np.where(near, fills, np.nan), color=ORANGE, linewidth=1)
     axes.plot(times, values, ".-", color=BLUE, linewidth=1, markersize=1.5)

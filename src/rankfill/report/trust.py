@@ -14,6 +14,7 @@ from rankfill.estimates.base import Posterior
 from rankfill.phrases import counted, listed
 from rankfill.report.window import label
 from rankfill.results.fitted import Fitted
+from rankfill.results.gaps import order_in_time
 from rankfill.results.scores import Evaluation, evaluate_task
 
 _FEWEST_TO_JUDGE = 30
@@ -47,12 +48,14 @@ def check(fit: Fitted, wanted: bool | Evaluation) -> Check:
         return Check(wanted, f"{wanted.count:,} observed cells were hidden and then filled.")
     if not wanted:
         return Check(None, "No test on hidden cells was asked for.")
-    gap = _typical_gap(fit)
+    gap, holdout = _typical_gap(fit), "runs"
+    if blackout := _typical_blackout(fit):
+        gap, holdout = blackout, "blackouts"
     # Small tables give up to a fifth, so that there are enough hidden cells to judge by.
     fraction = float(np.clip(2 * _FEWEST_TO_JUDGE / fit.observations.count, 0.1, 0.2))
     try:
         evaluation = evaluate_task(
-            fit.task, fit.model, fit.layout, "runs" if gap else "cells", fraction, gap
+            fit.task, fit.model, fit.layout, holdout if gap else "cells", fraction, gap
         )
     except InputError as error:
         return Check(None, f"With cells hidden, this fit cannot be repeated. {error}")
@@ -64,6 +67,18 @@ def check(fit: Fitted, wanted: bool | Evaluation) -> Check:
         + " Each column counts in proportion to its real holes."
         * evaluation.weighted,
     )
+
+
+def _typical_blackout(fit: Fitted) -> int | None:
+    """The length of the stretches in which every series is missing, if most holes lie in such."""
+    cells, axis = fit.observations, fit.inference.time_axis
+    if axis is None or (ordering := order_in_time(cells)).axis != axis:
+        return None
+    empty = (cells.column_counts if axis else cells.row_counts)[ordering.lines] == 0
+    if 2 * empty.sum() * cells.shape[1 - axis] < cells.hole_counts.sum():
+        return None
+    length = min(_median_run(empty[None]), len(empty) // 3)
+    return length if length >= _LEAST_GAP else None
 
 
 def _typical_gap(fit: Fitted) -> int | None:

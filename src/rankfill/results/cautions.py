@@ -31,7 +31,7 @@ def cautions(task: Task, inference: Inference) -> tuple[tuple[str, ...], tuple[s
             )
     # In a single column every hole is an empty row, and implicit zeros link all lines.
     telling = task.observations.shape[1] > 1 and task.observations.holes is None
-    telling &= not hasattr(inference.estimate, "interpolates")
+    telling &= not hasattr(inference.estimate, "interpolates") and inference.time_axis is None
     sentences = structure_warnings(task.observations) if telling else ()
     if sentences:
         for sentence, grave in zip(sentences, _gravity(task.observations), strict=False):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior, Target, TypedPosterior
 from rankfill.mcmc.sampler import Diagnostics
 from rankfill.models.base import Inference, Model, Task, Validation
-from rankfill.results import columns
+from rankfill.results import columns, gaps
 from rankfill.results.queries import Queries, Question
 from rankfill.results.summary import summarise
 
@@ -94,8 +95,14 @@ class Fitted:
         """What each column was taken for, by label, as found or given."""
         return columns.all_kinds(self.observations, self.layout, self.inference.types)
 
-    def completed(self) -> Any:
+    def completed(self, max_gap: int | str | datetime.timedelta | None = None) -> Any:
         """The data with its holes filled.
+
+        Parameters
+        ----------
+        max_gap
+            Longer runs of holes stay holes: a number of them, or a time span such as "3h". Runs go
+            in order of time, or else down the rows, and end where a group does.
 
         Returns
         -------
@@ -106,6 +113,7 @@ class Fitted:
         --------
         >>> filled = rf.fit(frame).completed()
         """
+        limit = None if max_gap is None else gaps.checked_gap(max_gap)
         estimate, censored = self.inference.estimate, self.task.censored
         if (listed := self.observations.holes) is not None:
             matrix = self._queries.by_rows(lambda start, stop: np.zeros(1), keep_observed=True)
@@ -127,6 +135,9 @@ class Fitted:
                     matrix[holes, column] = levels[
                         self.level_probabilities(holes, column).argmax(axis=1)
                     ]
+        if limit is not None:
+            ordering = gaps.order_in_time(self.observations, self.inference.time_axis)
+            matrix[gaps.long_gaps(self.observations, ordering, limit)] = np.nan
         return self.layout.container.wrap(matrix, completed=True)
 
     def denoised(self) -> Any:

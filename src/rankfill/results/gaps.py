@@ -46,8 +46,8 @@ def long_gaps(cells: Observations, ordering: Ordering, max_gap: int | float) -> 
             raise InputError("max_gap is a time span, and the data has no dates. Give it in steps.")
         clock = ordering.times
         step = usual_step(np.diff(clock)[np.diff(ordering.groups) == 0])[0]
-    out = np.ones(cells.shape, bool)
-    out[cells.rows, cells.cols] = False
+    out = np.full(cells.shape, cells.holes is None)
+    out[(cells.rows, cells.cols) if cells.holes is None else cells.holes] = cells.holes is not None
     series = out if ordering.axis else out.T
     series[:, np.setdiff1d(np.arange(series.shape[1]), ordering.lines)] = False
     opens = np.append(np.diff(ordering.groups, prepend=-1) > 0, True)

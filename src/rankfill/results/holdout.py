@@ -13,6 +13,7 @@ from rankfill.data.layout import Layout
 from rankfill.data.observations import Observations
 from rankfill.data.options import modelled_columns
 from rankfill.errors import InputError
+from rankfill.results.gaps import order_in_time
 
 _LONGEST_RUN = 24
 _SMOOTHER = 0.8
@@ -39,8 +40,14 @@ def random_runs(
     along_rows = (
         cells.shape[0] == 1 or _roughness(cells.rows, cells.values) < _SMOOTHER * roughness_down
     )
+    if any(stamps is not None for stamps in cells.times):
+        along_rows = cells.times[0] is None
     lines, steps = (cells.rows, cells.cols) if along_rows else (cells.cols, cells.rows)
     count, size = cells.shape if along_rows else cells.shape[::-1]
+    if cells.times[int(along_rows)] is not None:
+        places, ordered = np.zeros(size, np.int64), order_in_time(cells, int(along_rows)).lines
+        places[ordered] = np.arange(len(ordered))
+        steps = places[steps]
 
     length = length or int(np.clip(size // 5, 2, _LONGEST_RUN))
     starts = rng.integers(length, size=count)
@@ -57,12 +64,29 @@ def whole_pixels(cells: Observations, hidden: Array) -> Array:
     return np.asarray(hidden[first][np.cumsum(first) - 1])
 
 
+def random_blackouts(
+    cells: Observations, fraction: float, length: int | None, rng: np.random.Generator
+) -> Array:
+    """(cells,) a mask of stretches of time in which every series is hidden. No two touch."""
+    ordering = order_in_time(cells)
+    times, ranks = np.unique(ordering.times, return_inverse=True)
+    length = length or int(np.clip(len(times) // 5, 2, _LONGEST_RUN))
+    count = int(np.clip(round(fraction * len(times) / length), 1, len(times) // (length + 1) or 1))
+    room = max(len(times) - count * length - 1, count)
+    starts = 1 + np.sort(rng.choice(room, count, replace=False)) + length * np.arange(count)
+    hidden = np.zeros(cells.shape[ordering.axis], bool)
+    hidden[ordering.lines] = np.isin(ranks, starts[:, None] + np.arange(length))
+    return np.asarray(hidden[cells.cols if ordering.axis else cells.rows])
+
+
 def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
     """(cells,) the observed cells marked by a dense or sparse mask, or by a flag a triplet."""
     sparse = hasattr(mask, "tocoo")
     flags = mask.tocoo() if sparse else np.asarray(mask)
     if not np.isin(flags.data if sparse else flags, (0, 1)).all():
-        raise InputError('holdout must be "cells", "runs" or a mask of True for cells to hide.')
+        raise InputError(
+            'holdout must be "cells", "runs", "blackouts" or a mask of True for cells to hide.'
+        )
     if cells.bands and not sparse and flags.shape[1:2] == (cells.shape[1] // cells.bands,):
         flags = np.atleast_3d(flags)
         flags = flags.repeat(cells.bands // flags.shape[2], axis=2).reshape(len(flags), -1)

@@ -15,6 +15,7 @@ from rankfill.data.observations import Observations
 from rankfill.data.units import column_moments, shares_units
 from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
+from rankfill.estimates.circular import circular_columns, turn
 from rankfill.models.base import Model, Task
 from rankfill.results import columns
 from rankfill.results import holdout as holdouts
@@ -224,8 +225,12 @@ def evaluate_task(
         centred = replace(cells, values=(cells.values - means[cells.cols]) / scales[cells.cols])
         hidden = holdouts.random_runs(centred, fraction, run_length, rng)
         hidden = holdouts.whole_pixels(cells, hidden)
+    elif holdout == "blackouts":
+        hidden = holdouts.random_blackouts(cells, fraction, run_length, rng)
     else:
-        raise InputError(f'holdout must be "cells", "runs" or a mask, not {holdout!r}.')
+        raise InputError(
+            f'holdout must be "cells", "runs", "blackouts" or a mask, not {holdout!r}.'
+        )
     if hidden.all() or not hidden.any():
         raise InputError(
             f"The holdout hides {hidden.sum():,} of the {cells.count:,} observed cells. An "
@@ -276,6 +281,10 @@ def _scored(
     held, predicted, actual = held.select(known), predicted[known], held.values[known]
 
     means, scales = (part[held.cols] for part in _means_and_scales(shown, standardised))
+    for column in circular_columns(shown):  # An angle is scored by its shortest turn.
+        own, seen = held.cols == column, np.radians(shown.values[shown.cols == column])
+        actual[own] = predicted[own] + turn(actual[own], predicted[own])
+        means[own] = actual[own] + turn(np.angle(np.exp(1j * seen).sum(), deg=True), actual[own])
     losses = (np.stack([predicted, means]) - actual) ** 2
     wrong, (ranks, covered, widths) = np.full_like(losses, np.nan), np.full((3, held.count), np.nan)
     numbers = ~np.isin(held.cols, labelled)
@@ -299,7 +308,7 @@ def _scored(
         predicted[own], covered[own] = levels[chances.argmax(axis=1)], ranks[own] <= level
         scales[own] = np.sqrt(1 - shares @ shares) or 1.0  # Gini's impurity is a label's variance.
     return (
-        held,
+        replace(held, values=actual),
         predicted,
         CellScores(losses, wrong, ranks, covered, widths, scales, weights[known]),
     )

@@ -27,6 +27,7 @@ from rankfill.factor.specification import Specification
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.adaptive.columns import SortedColumns
 from rankfill.models.adaptive.likelihoods import Likelihoods
+from rankfill.models.adaptive.panel_ends import with_panel_ends
 from rankfill.models.adaptive.time_axis import find_time_axis
 from rankfill.models.adaptive.types import find_types, partition
 from rankfill.models.base import Inference, Task
@@ -65,7 +66,10 @@ def infer_in_time(
             "period needs series of measurements along an ordered axis, and goes with none of "
             'rank=, noise=, below= and ordered="none". Leave out the one or the other.'
         )
-    found = found or by_factors(task)
+    if found is None:
+        found = by_factors(task)
+        if plain and units != "columns":
+            found = with_panel_ends(found, cells, spec, task.settings.seed)
     return replace(found, warnings=found.warnings + warnings)
 
 
@@ -197,7 +201,7 @@ class InTime:
         found = {
             "units": "shared" if self.spec.shared_units else "columns",
             "ordered": "columns" if grid.axis else "rows",
-            "time": f"{'uneven' if len(whole.uneven_steps) > whole.lags * groups else 'even'} steps"
+            "spacing": f"{'uneven' if len(whole.uneven_steps) > whole.lags * groups else 'even'}"
             + (f", {groups:,} series by {ordering.group_name}" if ordering.group_name else ""),
             "cycles": cycles if whole.periods else "none",
             "blend": f"{result.rival_weight:.0%} factors" * (result.rival_weight >= 0.005),
@@ -214,6 +218,7 @@ class InTime:
             findings={name: text for name, text in found.items() if text},
             warnings=result.run.warnings,
             types=result.posterior.types,
+            time_axis=grid.axis,
         )
 
 

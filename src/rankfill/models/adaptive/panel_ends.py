@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 from rankfill.data.units import shares_units
 from rankfill.dynamics.dependence import is_serial
@@ -75,10 +76,13 @@ def _spliced(
     chains = found.estimate.draw_shape[0]
     draws = model.draws(ends, chains * _DRAWS, np.random.default_rng([seed, 3]))
     means, spreads = model.outcomes[ends], draws.std(axis=0)
-    normals = ((draws - draws.mean(axis=0)) / spreads).astype(np.float32).reshape(chains, _DRAWS, -1)
+    normals = (
+        ((draws - draws.mean(axis=0)) / spreads).astype(np.float32).reshape(chains, _DRAWS, -1)
+    )
 
     units, steps = len(ends), np.append(np.argsort(ordering.lines), -1)
-    centres, signal_spreads, slots = *np.zeros((2, *ends.shape)), np.full(ends.shape, -1)
+    centres, signal_spreads = np.zeros((2, *ends.shape))
+    slots: Array = np.full(ends.shape, -1)
     noise = np.broadcast_to(found.noise, cells.shape[1]).min()
     centres[ends], slots[ends] = means, np.arange(len(means))
     signal_spreads[ends] = np.sqrt((spreads**2 - noise**2).clip(0.1 * spreads**2))
@@ -86,7 +90,8 @@ def _spliced(
     grid = Grid(ordering.axis, steps, 0 * steps, series, ends.T.copy())
     scales = Scales(np.zeros(units, bool), np.zeros(units), np.ones(units))
     laws = centres.T.copy(), signal_spreads.T.copy(), slots.T.copy(), spreads, normals, ErrorLaw()
-    own = SeriesPosterior(grid, scales, found.types, *limits_of(cells, found.types), *laws, seed)
+    limits, firm = limits_of(cells, found.types)
+    own = SeriesPosterior(grid, scales, found.types, limits, firm, *laws, seed)
     return replace(
         found,
         estimate=SplicedPosterior(own, found.estimate),
