@@ -133,6 +133,9 @@ def test_a_saved_picture_answers_alike(tmp_path):
     assert str(again) == str(fit)
     np.testing.assert_array_equal(again.imputations(1), fit.imputations(1))
     np.testing.assert_array_equal(again.interval(), fit.interval())
+    assert again.imputations(2, long=True).shape == (2 * 80, 1 + 96 * 3)
+    with pytest.raises(rf.InputError, match="no law for new rows"):
+        again.with_rows(COLOUR[:9])
 
 
 def test_threads_change_nothing_and_tiles_leave_no_seams():
@@ -224,6 +227,8 @@ TABLES = {
     "sensors": smooth((900, 36), (3, 1), 0) + 0.3 * normals((900, 36), 1),
     "states by years": normals((46, 1)) * 3 + smooth((46, 30), (0.8, 3), 1),
     "smooth low rank": smooth((90, 3), (3, 0), 0) @ smooth((3, 80), (0, 3), 1),
+    "smooth low rank in noise": smooth((150, 3), (4, 0), 0) @ smooth((3, 150), (0, 4), 1)
+    + normals((150, 150), 2),
     "levels": np.digitize(smooth((60, 60), 2, 0), [-1, 0, 1]).astype(float),
 }
 
@@ -232,6 +237,12 @@ TABLES = {
 def test_other_matrices_are_not_taken_for_pictures(name):
     table = punched(TABLES[name], normals(TABLES[name].shape, 9) > 1)
     assert picture_evidence(Task(Observations.from_dense(table))) is None
+
+
+@pytest.mark.parametrize(("name", "deviation"), [("brick", 0), ("moon", 50), ("grass", 25)])
+def test_striped_faint_and_rough_pictures_are_recognised(name, deviation):
+    picture = getattr(data, name)() + deviation * normals((512, 512))
+    assert picture_evidence(Task(Observations.from_dense(picture)))
 
 
 def test_named_columns_or_a_rank_ask_for_factors():

@@ -13,7 +13,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.axis import Axis, label_array
 from rankfill.data.observations import Observations
-from rankfill.data.pictures import likely_window
+from rankfill.data.pictures import likely_windows
 from rankfill.errors import InputError
 
 _CUSTOMARY = re.compile(r"99+\d|9[789]|66+|77+|88+")
@@ -88,7 +88,7 @@ class SuspectedMarkers(InputError):
 def refuse_suspects(cells: Observations, exempt: Iterable[int]) -> None:
     """Stop where a column, but for those `exempt`, repeats a value far outside its others."""
     suspects = find_suspects(cells, exempt)
-    if suspects and (cells.bands or likely_window(cells) is not None):
+    if suspects and (cells.bands or next(likely_windows(cells), None) is not None):
         # A picture's columns share one scale: a bright spot is odd in its column, but no marker.
         pooled = replace(cells, shape=(cells.count, 1), cols=np.zeros_like(cells.cols))
         odd = set(find_suspects(pooled).get(0, ()))

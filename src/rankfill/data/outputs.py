@@ -52,7 +52,8 @@ def stacked(layout: Layout, copies: Sequence[Any]) -> Any:
     import pandas as pd
 
     if not isinstance(_unwrapped(layout), PandasContainer):
-        copies = [pd.DataFrame(copy, layout.rows.labels, layout.all_columns()) for copy in copies]
+        matrices = (copy.reshape(len(copy), -1) for copy in copies)
+        copies = [pd.DataFrame(each, layout.rows.labels, layout.all_columns()) for each in matrices]
     frame = pd.concat(map(pd.DataFrame, copies))
     frame.insert(0, name, numbers)
     return frame

@@ -1,5 +1,7 @@
 """Pictures as matrices: arrays with bands, and a cheap test that most tables fail."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rankfill.arrays import Array
@@ -12,6 +14,8 @@ _MOST_ASPECT = 8
 _FEWEST_LEVELS = 12
 _LEAST_CORRELATION = 0.1
 _MOST_ANISOTROPY = 2.5
+_SMOOTH_GROWTH = 1.6
+_BINNING = 4
 
 
 def has_bands(shape: tuple[int, ...]) -> bool:
@@ -19,25 +23,45 @@ def has_bands(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and min(shape[:2]) >= max(8, 2 * shape[2]) and shape[2] > 0
 
 
-def likely_window(cells: Observations) -> Array | None:
-    """A dense part of the matrix, if it may be a picture: neighbours are alike both ways."""
+def likely_windows(cells: Observations) -> Iterator[Array]:
+    """Dense parts of the matrix that may be of a picture, since neighbours are alike both ways.
+
+    The first is at full resolution. The second is binned, which shows what noise hides.
+    """
     named = any(isinstance(label, str) for label in cells.column_labels or ())
     timed = any(times is not None for times in cells.times)
     if named or timed or any(cells.unordered) or cells.groups or cells.holes is not None:
-        return None
+        return
     short, long = sorted(cells.shape)
-    narrow = short < _SMALLEST_SIDE or short < min(_WINDOW, long / _MOST_ASPECT)
-    if narrow or cells.density < _LEAST_DENSITY or cells.declared:
-        return None
-    top, left = busiest(cells.row_counts, _WINDOW), busiest(cells.column_counts, _WINDOW)
-    window = np.full(np.minimum(cells.shape, _WINDOW), np.nan)
-    own = slice(cells.row_starts[top], cells.row_starts[top + len(window)])
-    rows, cols, values = cells.rows[own] - top, cells.cols[own] - left, cells.values[own]
-    inside = (cols >= 0) & (cols < _WINDOW)
-    window[rows[inside], cols[inside]] = values[inside]
-    if len(np.unique(values[inside])) < _FEWEST_LEVELS:  # Draws must keep to the levels.
-        return None
-    return window if _neighbours_agree(window) else None
+    if (
+        short < min(_WINDOW, long / _MOST_ASPECT)
+        or cells.density < _LEAST_DENSITY
+        or cells.declared
+    ):
+        return
+    for binning in (1, _BINNING):
+        if short >= _SMALLEST_SIDE * binning:
+            window = _binned_window(cells, binning)
+            # Draws of a few levels must keep to those levels.
+            if _neighbours_agree(window) and _has_many_levels(cells):
+                yield window
+
+
+def _binned_window(cells: Observations, binning: int) -> Array:
+    """Means of `binning` × `binning` blocks of cells, with NaN for empty ones."""
+    height, width = (min(size // binning, _WINDOW) for size in cells.shape)
+    top = busiest(cells.row_counts, height * binning)
+    left = busiest(cells.column_counts, width * binning)
+    own = slice(cells.row_starts[top], cells.row_starts[top + height * binning])
+    cols = cells.cols[own]
+    inside = own.start + np.flatnonzero((cols >= left) & (cols < left + width * binning))
+    bins = (cells.rows[inside] - top) // binning * width + (cells.cols[inside] - left) // binning
+    sums, counts = (np.bincount(bins, of, height * width) for of in (cells.values[inside], None))
+    return (sums / np.where(counts > 0, counts, np.nan)).reshape(height, width)
+
+
+def _has_many_levels(cells: Observations) -> bool:
+    return len(np.unique(cells.values[:: 1 + cells.count // _WINDOW**2])) >= _FEWEST_LEVELS
 
 
 def busiest(amounts: Array, length: int) -> int:
@@ -52,7 +76,8 @@ def _neighbours_agree(window: Array) -> bool:
     """Whether cells follow their neighbours on both axes, and about as closely on each.
 
     The correlation is that of the cells less their row's and column's means. Series and spectra
-    take far smaller steps along themselves than from one to the next.
+    take far smaller steps along themselves than from one to the next. So does a striped picture,
+    but there the steps across grow with the distance.
     """
     seen = ~np.isnan(window)
     rest = np.where(seen, window, 0)
@@ -68,5 +93,11 @@ def _neighbours_agree(window: Array) -> bool:
         least = max(_LEAST_CORRELATION, 3 / np.sqrt(1 + len(first)))
         if not 2 * first @ second > least * (first @ first + second @ second):
             return False
-        steps.append(np.abs(raw[lag:] - raw[:-lag])[pairs].mean() / lag**0.5)
-    return bool(max(steps) < _MOST_ANISOTROPY * min(steps))
+        steps.append([_mean_step(raw, distance) / lag**0.5 for distance in (lag, 4 * lag)])
+    (gentle, _), (steep, far) = sorted(steps)
+    return steep < _MOST_ANISOTROPY * gentle or far > _SMOOTH_GROWTH * steep
+
+
+def _mean_step(window: Array, distance: int) -> float:
+    steps = np.abs(window[distance:] - window[:-distance])
+    return float(np.nansum(steps) / max(1, np.count_nonzero(~np.isnan(steps))))

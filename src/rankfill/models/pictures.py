@@ -10,7 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.cores import core_count
 from rankfill.data import memory
-from rankfill.data.pictures import likely_window
+from rankfill.data.pictures import likely_windows
 from rankfill.mcmc.driver import DEFAULT_CHAINS
 from rankfill.mcmc.progress import Progress
 from rankfill.models.base import Inference, Task
@@ -18,6 +18,8 @@ from rankfill.phrases import counted
 from rankfill.threads import Threads
 
 _BYTES_PER_CELL = 130
+_CLEAR_WIN, _CLEAR_LOSS = 0.95, 1.2
+"""Ratios of squared errors. Between them, the next window decides."""
 _DRAWS = 250
 _FULL_SCALES = (1.0, 255.0, 65535.0)
 _SPECTRUM_LINES = 200
@@ -30,14 +32,16 @@ def picture_evidence(task: Task) -> str | None:
         return None
     if cells.bands:
         return "given as one"
-    window = likely_window(cells)
-    if window is None:
-        return None
-    from rankfill.pictures.passes import Passes
-    from rankfill.pictures.selection import error_ratio
+    for window in likely_windows(cells):
+        from rankfill.pictures.passes import Passes
+        from rankfill.pictures.selection import error_ratio
 
-    ratio = error_ratio(window, task.settings.seed, Passes(Threads()))
-    return f"held-out error {ratio**0.5:.2f} of a low-rank model's" if ratio < 1 else None
+        ratio = error_ratio(window, task.settings.seed, Passes(Threads()))
+        if ratio < _CLEAR_WIN:
+            return f"held-out error {ratio**0.5:.2f} of a low-rank model's"
+        if _CLEAR_LOSS < ratio < np.inf:
+            break
+    return None
 
 
 def infer_picture(task: Task, evidence: str, bounds: Array) -> Inference:

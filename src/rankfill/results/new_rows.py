@@ -44,6 +44,8 @@ class NewRows:
     @classmethod
     def of(cls, fit: Fitted) -> NewRows:
         inference, cells = fit.inference, fit.observations
+        if cells.bands:
+            raise InputError("A picture has no law for new rows. Fit it whole, with those rows.")
         if isinstance(fit.model, Adaptive) and not hasattr(inference.estimate, "new_rows"):
             # Series in time have no law for a row that stands alone, so that is learned now.
             task = replace(fit.task, settings=replace(fit.task.settings, checkpoint=None))
