@@ -95,7 +95,7 @@ def _neighbours_agree(window: Array) -> bool:
             return False
         steps.append([_mean_step(raw, distance) / lag**0.5 for distance in (lag, 4 * lag)])
     (gentle, _), (steep, far) = sorted(steps)
-    return steep < _MOST_ANISOTROPY * gentle or far > _SMOOTH_GROWTH * steep
+    return bool(steep < _MOST_ANISOTROPY * gentle or far > _SMOOTH_GROWTH * steep)
 
 
 def _mean_step(window: Array, distance: int) -> float:

@@ -21,6 +21,8 @@ _VECTOR = padded(1, np.float32)
 # Tiles that are not neighbours lie further apart than their groups reach, so threads can add to
 # one picture without a lock, and in an order that does not depend on their number.
 _TILE = 2 * RADIUS + 8 + _VECTOR
+_LARGE = 2**21
+"""From this many pixels on, tiles grow, so that threads spend less time waiting for the GIL."""
 _DISTANCE_PENALTY = 0.035
 """A patch's squared difference grows by this share for each pixel that it lies further away."""
 _KAISER_BETA = 2.0
@@ -58,8 +60,8 @@ def filter_picture(
     longest = max(how.patches, how.side**2 * (1 if how.by_plane else planes), 2 * radius)
     room = padded(longest + _VECTOR, np.float32) ** 2
 
-    def work(tile: tuple[Array, Array]) -> None:
-        references = _references(*tile, how.side, wanted)
+    def work(lines: tuple[Array, Array]) -> None:
+        references = _references(*lines, how.side, wanted)
         if len(references):
             scratch = aligned_zeros((WORK_MATRICES, room), np.float32)
             arguments = (
@@ -74,14 +76,16 @@ def filter_picture(
             filter_groups(references, *arguments, sums, tallies, scratch)
 
     stride = min(stride, how.side)
-    rows = _grid(height - how.side, stride, turn * (stride // 2 + 1) + turn // stride)
-    cols = _grid(width - how.side, stride, turn)
+    tile = _TILE * min(3, 1 + height * width // _LARGE)
+    rows = _grid(height - how.side, tile, stride, turn * (stride // 2 + 1) + turn // stride)
+    cols = _grid(width - how.side, tile, stride, turn)
     for down, across in np.ndindex(2, 2):
         threads.map(work, [(some, others) for some in rows[down::2] for others in cols[across::2]])
 
     inside = np.s_[..., :height, :width]
     parts = (picture, sums[inside], tallies[: 1 + planes * with_ranks][inside])
-    return in_strips(partial(_averaged, taper), parts, how.side, threads)
+    out = np.empty((planes * (1 + with_ranks), height, width), np.float32)
+    return in_strips(out, partial(_averaged, taper), parts, how.side, threads)
 
 
 def _padded(picture: Array) -> Array:
@@ -100,10 +104,10 @@ def _penalty(radius: int) -> Array:
     return np.asarray(1 + _DISTANCE_PENALTY * np.hypot(rows + 0.1, cols + 0.3), np.float32)
 
 
-def _grid(last: int, stride: int, shift: int) -> list[Array]:
+def _grid(last: int, tile: int, stride: int, shift: int) -> list[Array]:
     """Positions from 0 to `last`, both included, split into tiles."""
     positions = np.unique(np.r_[0, shift % stride : last : stride, last])
-    return np.split(positions, np.searchsorted(positions, np.arange(_TILE, last + 1, _TILE)))
+    return np.split(positions, np.searchsorted(positions, np.arange(tile, last + 1, tile)))
 
 
 def _references(rows: Array, cols: Array, side: int, wanted: Array | None) -> Array:

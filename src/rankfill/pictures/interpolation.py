@@ -28,7 +28,7 @@ def interpolated(picture: Array, holes: Array, threads: Threads) -> Array:
         counts[part] += seen
     coarse = interpolated(sums / np.maximum(counts, 1), counts == 0, threads)
     guess = coarse.repeat(2, axis=1).repeat(2, axis=2)[:, :height, :width]
-    return in_strips(_relaxed, (picture, guess, holes), _REACH, threads)
+    return in_strips(np.empty_like(picture), _relaxed, (picture, guess, holes), _REACH, threads)
 
 
 def _relaxed(picture: Array, guess: Array, holes: Array) -> Array:

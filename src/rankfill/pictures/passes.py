@@ -28,7 +28,7 @@ _NEAR = 16
 _OVER_RELAXATION = 1.8
 _WIDE_HOLE = 4
 """Holes of this width first get passes of their own, with larger patches."""
-_WIDE_RIDGES = np.geomspace(4.0, 1.0, 6)
+_WIDE_RIDGES = np.geomspace(8.0, 1.0, 8)
 _RIDGES = np.geomspace(1.1, 0.15, 5)
 """Standard deviations, in units of the picture's contrast."""
 _RELATIVE_RIDGE = 0.005

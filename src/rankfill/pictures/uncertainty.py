@@ -53,11 +53,11 @@ def hole_features(picture: Array, holes: Array, removed: Array, threads: Threads
     the distance to an observed pixel, and the share of neighbours that are observed. `removed` is
     the (planes,) noise that the picture was cleared of.
     """
-    features = [
-        in_strips(partial(_features, _LOST_DETAIL * float(noise)), (plane, gaps), _REACH, threads)
-        for plane, gaps, noise in zip(picture, holes, removed, strict=True)
-    ]
-    return np.stack(features, axis=1)
+    features = np.empty((len(HOLE_COEFFICIENTS), *picture.shape), np.float32)
+    for at, noise in enumerate(removed.tolist()):
+        measure = partial(_features, _LOST_DETAIL * noise)
+        in_strips(features[:, at], measure, (picture[at], holes[at]), _REACH, threads)
+    return features
 
 
 def _features(lost: float, plane: Array, holes: Array) -> Array:
