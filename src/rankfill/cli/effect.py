@@ -32,6 +32,7 @@ from rankfill.files.options import ReadOptions
 from rankfill.files.reading import read_document
 from rankfill.files.wanted import label_positions
 
+_FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
@@ -102,7 +103,11 @@ def _column(document: Document, name: str, option: str) -> Array:
     places = [*document.columns[:2], *document.table.find([name], option)[:1]]
     read = document.table.read({places[2]: "numbers"})[places[2]]
     if read.doubt:
-        raise InputError(read.doubt)
+        (words,) = document.table.held(places[2:])
+        flags = words.cast(pl.String).str.strip_chars().str.to_lowercase()
+        if not flags.drop_nulls().is_in(list(_FLAGS)).all():
+            raise InputError(read.doubt)
+        read.cells = flags.replace_strict(_FLAGS)
     matrix = np.full(document.shape, np.nan)
     matrix[tuple(document.positions(slice(None)))] = read.cells.cast(float).to_numpy()
     return matrix

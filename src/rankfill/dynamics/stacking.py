@@ -10,8 +10,10 @@ from rankfill.arrays import Array
 from rankfill.dynamics.design import Block
 from rankfill.dynamics.validation import ErrorLaw, HeldOut
 
-_MIN_GAIN = 0.97
-"""The rival's run is a short one, so its full fit would do somewhat better."""
+_MOST_LOSS = (0.97, 1.1)
+"""Over the rival's, for scattered holes and for long gaps. Its run is a short one, and its full fit
+does better on the former; on the latter, it mixes slowly."""
+_LONG_GAP = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,9 @@ class Stack:
             moment = shifts @ errors - np.linalg.norm(shifts * errors)
             weight = np.clip(moment / (shifts @ shifts + 1e-300), 0, 1)
             errors, weights = errors - weight * shifts, weight * (seen > 0)
-            gains = _loss(errors[scored]) < _MIN_GAIN * _loss(theirs[scored])
+            starts = (whole.holes[1:] & ~whole.holes[:-1]).sum() + whole.holes[0].sum()
+            most = _MOST_LOSS[bool(whole.holes.sum() >= _LONG_GAP * max(starts, 1))]
+            gains = _loss(errors[scored]) < most * _loss(theirs[scored])
         error = ErrorLaw.of(errors / held.spreads, held.runs)
         return cls(rival if weights.any() else None, weights, error, gains)
 

@@ -78,7 +78,9 @@ class NormalPrior:
 
     @property
     def centre_precision(self) -> Array:
-        return np.append(1, CENTRE_WEIGHT * self.precision[1:])
+        # Offsets that are pinned must be so at 0, where float32 resolves their tiny spread.
+        offsets = 1 if self.learned[0] else max(1, self.precision[0])
+        return np.append(offsets, CENTRE_WEIGHT * self.precision[1:])
 
     def slope_form(self) -> Array:
         """(1 + rank, 1 + rank) the quadratic form of any further parameters of the means."""
