@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from toys import Marginals, Offsets
 
 import rankfill as rf
@@ -140,3 +142,42 @@ def test_labels_survive_saving(data, tmp_path):
     loaded, own = (each.container.wrap(matrix, completed=True) for each in (layout, fit.layout))
     assert loaded.equals(own)
     assert layout.all_columns() == list(fit.types)
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["a", "NA", "é", "01", None]), st.sampled_from([1.5, -2, None])),
+        max_size=12,
+    )
+)
+@settings(max_examples=30, deadline=None)
+@pytest.mark.filterwarnings("ignore::rankfill.FitWarning")
+def test_observed_cells_stay_and_both_libraries_fill_alike(rows):
+    labels, numbers = zip(("b", 0.25), ("c", 0.5), ("d", 0.5), ("e", 1.0), *rows, strict=True)
+    columns = {"label": list(labels), "x": list(numbers)}
+    model = Marginals({"label": "nominal"})
+    filled = [rf.fit(make(columns), model).completed() for make in (pd.DataFrame, pl.DataFrame)]
+    assert filled[0].to_dict("list") == filled[1].to_dict(as_series=False)
+    for name, cells in columns.items():
+        assert all(old in (None, new) for old, new in zip(cells, filled[1][name], strict=True))
+        assert filled[1][name].null_count() == 0
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.FitWarning")
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (rf.Adaptive(), {"noise": 0.5}),
+        (rf.Adaptive(), {"noise": [0.5, 0.5]}),
+        (rf.Adaptive(), {"below": [6, None]}),
+        (rf.Adaptive(bounds=(5, 20)), {}),
+        (rf.Adaptive(units="shared"), {}),
+    ],
+)
+def test_the_default_model_applies_options_for_numbers_to_them_alone(model, options):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(10 + rng.normal(size=(60, 2)), columns=["x", "y"])
+    frame = frame.assign(arm=rng.choice(list("abc"), 60)).mask(rng.random((60, 3)) < 0.1)
+    filled = rf.fit(frame, model, draws=10, warmup=10, **options).completed()
+    assert set(filled["arm"]) == set("abc")
+    assert filled["y"].between(6, 14).all()
