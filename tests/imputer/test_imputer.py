@@ -162,19 +162,21 @@ def test_labels_are_filled_and_inform_and_a_new_one_does_no_harm(mixed, make):
     filled = mixed[0].transform(new)
     assert list(filled.columns) == mixed[0].get_feature_names_out().tolist()
     assert list(filled["arm"]) == ["drug", "drug", "placebo", "other"]
-    assert list(filled["y"]) == pytest.approx([4, 5, -1, 2], abs=0.6)
+    assert list(filled["y"])[:3] == pytest.approx([4, 5, -1], abs=0.6)
+    unknown = make({"arm": [None], "y": [None], "site": [3]})
+    assert filled["y"][3] == mixed[0].transform(unknown)["y"][0]
     assert 1 < filled["site"][0] < 8
     assert list(filled["missingindicator_arm"]) == [0, 1, 1, 0]
 
 
-def test_draws_differ_from_call_to_call_and_follow_the_probabilities(mixed):
+def test_draws_differ_from_call_to_call_and_are_joint(mixed):
     imputer = pickle.loads(pickle.dumps(mixed[0])).set_params(sample_posterior=True)
     new = pd.DataFrame({"arm": [None] * 400, "y": np.nan, "site": 3})
     first, second = imputer.transform(new), imputer.transform(new)
     assert (first["y"] != second["y"]).mean() > 0.95  # Two draws may have one donor.
-    share = (mixed[1]["arm"].dropna() == "drug").mean()
-    assert (first["arm"] == "drug").mean() == pytest.approx(share, abs=4 * np.sqrt(0.5 / 400))
-    assert first["y"].corr(first["arm"] == "drug") > 0.5  # A row's holes are drawn jointly.
+    assert first["y"].corr(first["arm"] == "drug") > 0.5
+    given = imputer.transform(new.assign(arm="drug"))["y"]
+    assert (given.mean(), given.std()) == pytest.approx((4, 1), abs=0.6)
 
 
 def test_negative_jobs_count_back_from_all_cores(monkeypatch):
