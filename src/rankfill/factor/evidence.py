@@ -23,7 +23,7 @@ class Evidence:
     """(columns,) known standard deviations."""
 
     def backend(self, encoding: Encoding) -> Backend:
-        latent, bins = encoding.encode(self._with_limits())
+        latent, bins = encoding.encode(self.with_limits())
         censored = np.arange(0)
         if self.censored is not None:
             censored = latent.locate(self.censored.rows, self.censored.cols)
@@ -38,7 +38,7 @@ class Evidence:
         more = (censored[censored >= 0], self._groups(encoding), self.noise is not None)
         return Backend(latent, known, cuts == 0, information, bins, *more, max(least, 1e-15))
 
-    def _with_limits(self) -> Observations:
+    def with_limits(self) -> Observations:
         """The observed cells and the censored, which hold their limits."""
         cells, censored = self.cells, self.censored
         if censored is None:

@@ -13,12 +13,15 @@ from rankfill.arrays import Array
 from rankfill.data.observations import Censored, Observations
 from rankfill.data.units import thinned
 from rankfill.estimates.base import Target
+from rankfill.factor.conditional import Conditional, Transposed
 from rankfill.factor.draws import FactorDraws
+from rankfill.factor.evidence import Evidence
 from rankfill.factor.latent import Latents, normal_below
 from rankfill.factor.likelihoods.base import Likelihood, Query
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.numeric import Numeric
 from rankfill.factor.new_rows import RowLaw
+from rankfill.factor.rows import row_cells
 
 _CHUNK_CELLS = 2**14
 _EVIDENCE_CELLS = 20_000
@@ -85,8 +88,12 @@ class FactorPosterior:
 
     def new_rows(self) -> NewRows:
         """What the fit knows of rows that it has not seen, without those that it has."""
-        assert isinstance(self.latents, FactorDraws)
-        return NewRows(RowLaw.of(self.latents), self.encoding)
+        latents, counts = self.latents, self.encoding.group_counts
+        if isinstance(latents, Conditional):
+            return NewRows(latents.law, self.encoding)
+        draws = latents.inner.as_draws() if isinstance(latents, Transposed) else latents
+        assert isinstance(draws, FactorDraws)
+        return NewRows(RowLaw.of(draws, counts), self.encoding)
 
     def with_evidence(self, cells: Observations) -> FactorPosterior:
         """With each inferred bound weighed against the observed cells."""
@@ -159,4 +166,5 @@ class NewRows:
 
     def condition(self, cells: Observations) -> FactorPosterior:
         """The posterior of new rows, each given its own cells alone."""
-        return FactorPosterior(self.law.given(cells, self.encoding), self.encoding)
+        rows = row_cells(Evidence(cells), self.encoding)
+        return FactorPosterior(Conditional(self.law, self.encoding, rows), self.encoding)

@@ -29,6 +29,19 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
+def in_place(function: Function) -> Function:
+    """Mark a kernel or helper that makes no array, and so need not count references to any."""
+    cast(Any, function).targetoptions["_nrt"] = False
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A helper of an inner loop, where a call with arrays would cost more than its work."""
+    compiled = in_place(helper(function))
+    cast(Any, compiled).targetoptions["forceinline"] = True
+    return compiled
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and so needs no Python entry or cache."""
     return cast(

@@ -32,6 +32,8 @@ from rankfill.kernels.lanes import (
 )
 from rankfill.kernels.simd import lanes, load, splat, store
 
+SINGLE_PRECISION_LIMIT = 5e4
+"""Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 _BUFFER_BYTES = 20_000
 _PREFETCH_AHEAD = 12
 _BLOCK_CELLS = 150_000

@@ -17,6 +17,7 @@ from rankfill.factor.selection import order, rank
 from rankfill.factor.selection.history import History
 from rankfill.factor.state import Side, State
 from rankfill.factor.terms.field import Field
+from rankfill.kernels.rows import SINGLE_PRECISION_LIMIT
 from rankfill.threads import Threads
 
 MOST_SWEEPS = 600
@@ -28,8 +29,6 @@ _WELL_SEPARATED = 300
 _MIN_KNOWN_VARIANCE = 1e-13
 """Under this, on the model's scale, even float64 loses the prior."""
 _FAR_OUTSIDE = 6
-_SINGLE_PRECISION_LIMIT = 5e4
-"""Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 
 
 def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
@@ -52,7 +51,7 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     # In a narrow matrix the test for new factors has no power, while pruning can still judge them.
     blind = first and min(data.shape) <= rank.FEW_LINES
     # Nor has it much on the residuals of a probit, which are mostly the draws' own noise.
-    blind |= data.information @ data.cells.column_counts < 0.7 * data.cells.count
+    blind |= bool(data.information @ data.cells.column_counts < 0.7 * data.cells.count)
     changed |= _review_rank(state, data, history, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
         growing = state.rank > before or falling > 0.1
@@ -202,7 +201,7 @@ def _are_heavy(squares: Array) -> bool:
 
 def needs_double_precision(state: State, data: Backend) -> bool:
     ratio = state.noise.cols @ data.cells.column_counts / data.shape[0]
-    return bool(ratio >= _SINGLE_PRECISION_LIMIT and state.dtype != np.float64)
+    return bool(ratio >= SINGLE_PRECISION_LIMIT and state.dtype != np.float64)
 
 
 def to_double_precision(state: State, data: Backend) -> None:

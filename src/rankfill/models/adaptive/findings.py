@@ -1,13 +1,18 @@
 """What a fit found, in words for the summary, and what it has to warn of."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
+from rankfill.factor.conditional import Conditional
 from rankfill.factor.draws import FactorDraws
 from rankfill.factor.evidence import Evidence
+from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.numeric import Numeric
 from rankfill.factor.likelihoods.two_part import TwoPart
+from rankfill.factor.new_rows import RowLaw
 from rankfill.factor.posterior import FactorPosterior
 from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.state import State
@@ -25,6 +30,8 @@ _NAMED_COLUMNS = 8
 TAIL_DOUBT = 0.6
 """How far the depth of a censored tail is misjudged in real tables, as a log ratio."""
 
+Signal = Callable[[Array, Array], Array]
+
 
 def findings(state: State) -> dict[str, str]:
     spec, noise, encoding = state.spec, state.noise, state.encoding
@@ -33,8 +40,6 @@ def findings(state: State) -> dict[str, str]:
         "ordered": _AXES[bool(spec.ordered[0]), bool(spec.ordered[1])],
     }
     rows, cols = (isinstance(side.prior, RegressionPrior) for side in state.sides)
-    two_part = encoding.first(TwoPart)
-    numeric = encoding.first(Numeric) if two_part is None else two_part.amount
     optional = {
         "noise varies over": _axes(
             noise.shapes[0] < 20, noise.shapes[1] < 20 and spec.shared_units
@@ -42,7 +47,7 @@ def findings(state: State) -> dict[str, str]:
         "heavy tails": noise.tails is not None and f"{1 - noise.tails.shares[0]:.1%} of cells",
         "informed by the holes": _axes(rows, cols),
         "local variation": spec.field and "modelled",
-        "warped": numeric and _columns(numeric.transform.curvature[encoding.types[:-1]] > 0),
+        "warped": _warped(encoding),
     }
     return found | {name: text for name, text in optional.items() if text}
 
@@ -55,12 +60,30 @@ def tail_doubt(state: State) -> float:
     return TAIL_DOUBT if warped or state.noise.tails is not None or min(shapes) < 20 else 0.0
 
 
+def of_row_law(law: RowLaw, encoding: Encoding, *, shared: bool) -> dict[str, str]:
+    """The same for a fit whose rows were integrated out."""
+    found = {
+        "units": "shared" if shared else "columns",
+        "ordered": "none",
+        "long side": "integrated out",
+        "heavy tails": f"{1 - law.tails[1, 0]:.1%} of cells" * (law.tails.shape[1] > 1),
+        "warped": _warped(encoding),
+    }
+    return {name: text for name, text in found.items() if text}
+
+
+def _warped(encoding: Encoding) -> str:
+    two_part = encoding.first(TwoPart)
+    numeric = encoding.first(Numeric) if two_part is None else two_part.amount
+    return _columns(numeric.transform.curvature[encoding.types[:-1]] > 0) if numeric else ""
+
+
 def noise_of(posterior: FactorPosterior, cells: Observations, *, shared: bool) -> float | Array:
     """In the data's units, gross errors left out: (columns,), or pooled over the cells if shared.
 
     Under a probit it is the spread of the values about their signal. A nominal column has NaN.
     """
-    assert isinstance(posterior.latents, FactorDraws)
+    assert isinstance(posterior.latents, FactorDraws | Conditional)
     (height, width), (cuts, _, slopes, _) = cells.shape, posterior.encoding.latent_columns
     spreads = (posterior.latents.column_noise * slopes)[:width]
     if len(probit := np.flatnonzero(cuts[:width] > 0)):
@@ -94,16 +117,19 @@ def _columns(chosen: Array) -> str:
     )
 
 
-def warnings(evidence: Evidence, state: State, rng: np.random.Generator) -> tuple[str, ...]:
+def warnings(
+    evidence: Evidence, encoding: Encoding, signal: Signal, rng: np.random.Generator
+) -> tuple[str, ...]:
+    """`signal` gives the fitted latent signal at paired rows and columns."""
     cells, said = evidence.cells, []
-    empty = np.flatnonzero(np.isnan(state.encoding.latent_columns[2, : cells.shape[1]]))
+    empty = np.flatnonzero(np.isnan(encoding.latent_columns[2, : cells.shape[1]]))
     if len(empty):
         names = listed(map(cells.column_name, empty.tolist()), _NAMED_COLUMNS)
         said.append(
             f"No observed cell gives a scale to column {names}, which stays missing. If all "
             'columns are in one unit, pass Adaptive(units="shared").'
         )
-    if evidence.censored is None and _holes_are_low(cells, state, rng):
+    if evidence.censored is None and _holes_are_low(cells, encoding, signal, rng):
         said.append(
             "The holes lie where the fitted values are low, as under a detection limit. If cells "
             "are missing because they were low, fills are too high and intervals too narrow: pass "
@@ -112,9 +138,11 @@ def warnings(evidence: Evidence, state: State, rng: np.random.Generator) -> tupl
     return tuple(said)
 
 
-def _holes_are_low(cells: Observations, state: State, rng: np.random.Generator) -> bool:
+def _holes_are_low(
+    cells: Observations, encoding: Encoding, signal: Signal, rng: np.random.Generator
+) -> bool:
     """Ratings are exempt: people skip what they would dislike, and no limit is at work."""
-    encoding, width = state.encoding, cells.shape[1]
+    width = cells.shape[1]
     measured = (encoding.latent_columns[0, :width] == 0) & (np.diff(encoding.extras) == 0)
     measured &= encoding.varied[encoding.types[:-1]] & (cells.column_counts > 0)
     if cells.density < 0.2 or not measured.any():
@@ -128,7 +156,7 @@ def _holes_are_low(cells: Observations, state: State, rng: np.random.Generator) 
         rng.choice(places, min(len(places), _SAMPLE_CELLS), replace=False), holes.shape[1]
     )
     seen = rng.choice(np.flatnonzero(measured[cells.cols]), _SAMPLE_CELLS)
-    low, usual = state.signal(*at), state.signal(cells.rows[seen], cells.cols[seen])
+    low, usual = signal(*at), signal(cells.rows[seen], cells.cols[seen])
     # The chance that a hole is fitted below an observed cell. Holes in one row or run count once.
     chance = 1 - np.sort(usual).searchsorted(low).mean() / len(usual)
     separate = min(len(np.unique(at[0])), int((holes[1:] > holes[:-1]).sum()) + 1)

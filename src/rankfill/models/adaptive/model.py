@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.cores import core_count
-from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Observations
 from rankfill.data.roles import Given, checked_types
 from rankfill.dynamics.periods import Period, checked_period
@@ -24,20 +23,22 @@ from rankfill.factor.sampler import FactorSampler, draws_of
 from rankfill.factor.selection import rank, trial
 from rankfill.factor.selection.start import attach
 from rankfill.factor.specification import Specification
-from rankfill.factor.state import State
 from rankfill.mcmc.diagnostics import watched_cells
 from rankfill.mcmc.driver import run_chains
+from rankfill.mcmc.sampler import Settings
 from rankfill.models.adaptive import findings
 from rankfill.models.adaptive.bounds import Bounds, check_bounds, given_bounds
 from rankfill.models.adaptive.directions import infer_with_directions
 from rankfill.models.adaptive.in_time import infer_in_time
-from rankfill.models.adaptive.setup import choose_setup
+from rankfill.models.adaptive.long_side import fit_tall, fit_wide
+from rankfill.models.adaptive.setup import Setup, choose_setup
 from rankfill.models.adaptive.sorting import is_sorted
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
 from rankfill.models.pictures import infer_picture, picture_evidence
 from rankfill.threads import Threads
-from rankfill.trees.refinement import Extensible, describe, refine
+from rankfill.trees.refinement import describe, refine
+from rankfill.trees.stage import Validation
 
 _UNITS = ("auto", "shared", "columns")
 _ORDERS = {
@@ -131,7 +132,37 @@ class Adaptive:
             np.random.default_rng([settings.seed, 1]),
         )
         with Threads(core_count(settings.workers)) as threads:
-            setup = choose_setup(evidence, *choices, rng, threads)
+            found = fit_wide(evidence, choices, settings, rng, threads)
+            if found is None:
+                setup = choose_setup(evidence, *choices, rng, threads)
+                given = evidence, setup, settings, rng, threads
+                found, validation = fit_tall(*given) or self._sampled(*given)
+                # The nonlinear stage's donors know nothing of values under a limit.
+                if task.censored is None:
+                    refined = refine(
+                        cells,
+                        setup.types,
+                        cast(FactorPosterior, found.estimate),
+                        validation,
+                        ordered=found.findings["ordered"] in ("rows", "both"),
+                        seed=settings.seed,
+                        threads=threads,
+                    )
+                    found = replace(
+                        found, estimate=refined, findings={**found.findings, **describe(refined)}
+                    )
+        return found if task.noise is None else replace(found, noise=task.noise)
+
+    def _sampled(
+        self,
+        evidence: Evidence,
+        setup: Setup,
+        settings: Settings,
+        rng: np.random.Generator,
+        threads: Threads,
+    ) -> tuple[Inference, Validation]:
+        """By the Gibbs sampler, which draws both sides."""
+        cells = evidence.cells
         data = evidence.backend(setup.encoding)
         if data.cells.count == 0:  # Every column is constant, so any model gives the same answers.
             data = Backend.plain(replace(cells, values=0 * cells.values), noise_given=True)
@@ -145,51 +176,25 @@ class Adaptive:
         state = run.states[0]
         draws = draws_of(run.draws, data, settings.seed)
         posterior = FactorPosterior(
-            draws, state.encoding, task.censored, findings.tail_doubt(state)
+            draws, state.encoding, evidence.censored, findings.tail_doubt(state)
         ).with_evidence(cells)
-        noise = task.noise
-        if noise is None:
-            noise = findings.noise_of(posterior, cells, shared=setup.spec.shared_units)
-        refined = self._refined(task, evidence, setup.types, posterior, state, rng)
-        return Inference(
-            refined,
+
+        def validation() -> tuple[Observations, FactorPosterior]:
+            shown, held_out = trial.split(evidence, rng)
+            return held_out, trial.from_state(shown, state, rng, threads).posterior
+
+        found = Inference(
+            posterior,
             rank=rank.real_rank(run.states, data) if self.rank is None else self.rank,
-            noise=noise,
+            noise=findings.noise_of(posterior, cells, shared=setup.spec.shared_units),
             spectrum=findings.spectrum(state),
             trace=run.trace,
             diagnostics=run.diagnostics,
-            findings=findings.findings(state) | describe(refined),
-            warnings=run.warnings + findings.warnings(evidence, state, rng),
+            findings=findings.findings(state),
+            warnings=run.warnings + findings.warnings(evidence, state.encoding, state.signal, rng),
             types=setup.types,
         )
-
-    @staticmethod
-    def _refined(
-        task: Task,
-        evidence: Evidence,
-        types: ColumnTypes,
-        posterior: FactorPosterior,
-        state: State,
-        rng: np.random.Generator,
-    ) -> Extensible:
-        """With the nonlinear stage, whose donors know nothing of values under a limit."""
-        if task.censored is not None:
-            return posterior
-        with Threads(core_count(task.settings.workers)) as threads:
-
-            def validation() -> tuple[Observations, FactorPosterior]:
-                shown, held_out = trial.split(evidence, rng)
-                return held_out, trial.from_state(shown, state, rng, threads).posterior
-
-            return refine(
-                task.observations,
-                types,
-                posterior,
-                validation,
-                ordered=bool(state.spec.ordered[0]),
-                seed=task.settings.seed,
-                threads=threads,
-            )
+        return found, validation
 
     def _units(self, task: Task) -> str:
         if isinstance(task.noise, float) and self.units == "columns":

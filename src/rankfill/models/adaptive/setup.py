@@ -36,6 +36,8 @@ class Setup:
     encoding: Encoding
     head_start: State | None = None
     """Fitted to most of the cells, if a trial took the whole matrix."""
+    pilot: trial.Trial | None = None
+    """The trial of this encoding, if there was one."""
 
 
 def choose_setup(
@@ -84,7 +86,8 @@ def choose_setup(
         fair = np.minimum(own_losses, losses) < _GROSS_LOSS
         if spec.warps or _score((own_losses - losses)[fair]) < 1:  # The values are for the warps.
             best, setup, wide = other, replace(setup, encoding=own.encoding(warped)), False
-    return replace(setup, head_start=best.state) if part is evidence and not wide else setup
+    head_start = best.state if part is evidence else None
+    return setup if wide else replace(setup, head_start=head_start, pilot=best)
 
 
 def _likelihoods(

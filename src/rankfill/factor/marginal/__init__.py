@@ -1,0 +1,1 @@
+"""Long matrices: the factor model with the long side integrated out."""
