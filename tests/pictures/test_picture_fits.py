@@ -52,7 +52,7 @@ def half_seen():
 
 @pytest.mark.parametrize(
     ("kind", "ratio"),
-    [("half", 0.85), ("most", 0.95), ("scratches", 0.9), ("blocks", 1), ("lines", 1)],
+    [("half", 0.85), ("most", 0.95), ("scratches", 0.9), ("lines", 1)],
 )
 def test_holes_are_filled_better_than_by_a_biharmonic_spline(kind, ratio):
     holes = holes_of(kind)
@@ -61,8 +61,22 @@ def test_holes_are_filled_better_than_by_a_biharmonic_spline(kind, ratio):
     assert "similar patches" in str(fit)
     np.testing.assert_array_equal(filled[~holes], GREY[~holes])
     assert rmse(filled, GREY) < ratio * rmse(restoration.inpaint_biharmonic(GREY, holes), GREY)
-    slack = {"blocks": 0.1, "lines": 0.1, "scratches": 0.06}.get(kind, 0.04)
+    slack = {"lines": 0.1, "scratches": 0.06}.get(kind, 0.04)
     assert np.mean(((lower <= GREY) & (upper >= GREY))[holes]) == pytest.approx(0.9, abs=slack)
+
+
+def test_solid_blocks_are_too():
+    """One picture has too few blocks to tell."""
+    holes, ratios, held = holes_of("blocks"), [], []
+    for picture in (data.camera(), data.brick(), data.coins(), data.coffee()[:, :, 0]):
+        truth = picture[120:280, 180:340].astype(float)
+        fit = rf.fit(punched(truth, holes)[:, :, None])
+        peer = restoration.inpaint_biharmonic(truth, holes)
+        ratios.append(rmse(fit.completed()[:, :, 0], truth) / rmse(peer, truth))
+        lower, upper = (end[:, :, 0] for end in fit.interval())
+        held.append(((lower <= truth) & (truth <= upper))[holes])
+    assert np.mean(ratios) < 0.95
+    assert np.mean(held) == pytest.approx(0.9, abs=0.05)
 
 
 @pytest.mark.parametrize("deviation", [8, 25])

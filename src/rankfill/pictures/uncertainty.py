@@ -22,8 +22,8 @@ HOLE_COEFFICIENTS = np.array([-0.47, 0.705, 0.2, 0.1, -0.435])
 """Of `hole_features`. They are the prior mean of a picture's own."""
 
 _PRIOR_DEVIATIONS = np.array([0.3, 0.1, 0.1, 0.1, 0.1])
-_NOISE_COEFFICIENTS = np.array([-0.108, 1.099, -2.68], np.float32)
-_FAINT_NOISE_SHIFT = 0.21
+_NOISE_COEFFICIENTS = np.array([-0.31, 1.87, -3.3], np.float32)
+_FAINT_NOISE_SHIFT = 0.33
 _ODDS_POWER = 2.5
 _LOST_DETAIL = 0.135
 """What denoising takes from the detail, as a share of the noise."""
