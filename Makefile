@@ -1,13 +1,17 @@
 # Each target sets up what it needs, in a virtual environment inside this folder.
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/rankfill demo
 
 test: .venv/installed
 	.venv/bin/pytest -n auto
+
+# The readers, intake and the commands, on the oldest releases that pyproject.toml allows.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest -n auto tests/files tests/data tests/cli/test_types.py
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -22,4 +26,11 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	sed -nE '/^dependencies/,/^dev/ s/.*"([a-z0-9-]+)>=([0-9.]+)".*/\1==\2/p' $< > .venv-lowest/pins
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/pins \
+		--editable ".[survey]" hypothesis pytest-xdist xlsxwriter
 	touch $@

@@ -184,3 +184,13 @@ def test_tiffs_of_other_kinds_look_as_they_did(tmp_path, mode, compression):
     mended(tmp_path / "in.tif", tmp_path / "out.tif")
     with Image.open(tmp_path / "in.tif") as before, Image.open(tmp_path / "out.tif") as after:
         np.testing.assert_allclose(after.convert("RGB"), before.convert("RGB"), atol=2)
+
+
+def test_pages_that_run_in_a_circle_are_refused(tmp_path):
+    tifffile.imwrite(path := tmp_path / "in.tif", np.ones((4, 5), np.uint8))
+    raw = bytearray(path.read_bytes())
+    link = 10 + 12 * int.from_bytes(raw[8:10], "little")
+    raw[link : link + 4] = raw[4:8]
+    path.write_bytes(raw)
+    with pytest.raises(InputError, match="images"):
+        read_picture(path)

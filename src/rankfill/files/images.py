@@ -6,6 +6,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,9 @@ import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from rankfill.arrays import Array
-from rankfill.atomic import replacing
 from rankfill.errors import InputError
 from rankfill.files import limits, numbers
-from rankfill.files.formats import family
+from rankfill.files.formats import family, writing
 
 _JPEG, _TIFF = (".jpg", ".jpeg"), (".tif", ".tiff")
 _ORIENTATION, _NO_DATA, _JPEG_YCBCR = 274, 42113, (7, 6)
@@ -45,7 +45,7 @@ class _Stored:
     def __post_init__(self) -> None:
         turned = np.atleast_3d(self.samples).swapaxes(0, int(self.orientation > 4))
         self.samples = np.flip(turned, _FLIPS.get(self.orientation, ()))
-        self.bands = [band for band in range(turned.shape[2]) if band != self.alpha]
+        self.bands = np.delete(np.arange(turned.shape[2]), [] if self.alpha is None else self.alpha)
 
     def turned_back(self, samples: Array) -> Array:
         flipped = np.flip(samples, _FLIPS.get(self.orientation, ()))
@@ -85,8 +85,8 @@ class Picture:
         samples[:, :, stored.bands] = pixels
         if stored.alpha is not None:
             samples[self.holes, stored.alpha] = opaque
-        with replacing(path) as draft:
-            _encode(draft, pixels if is_lossy(path) else samples, stored)
+        with writing(path) as file:
+            _encode(file, path, samples, stored)
 
     def check_output(self, path: Path) -> None:
         if family(path) != "image":
@@ -95,6 +95,8 @@ class Picture:
         plain = tiff is None or (bands, tiff["photometric"]) in ((1, 1), (3, 2))  # Grey or RGB.
         if not (plain and dtype in (np.uint8, np.uint16)) and path.suffix.lower() not in _TIFF:
             raise InputError(f"Only TIFF can hold these {dtype} bands. Name a .tif file.")
+        with limits.refusing_damage(self.path, "an image whose tags can be kept"):
+            _encode(io.BytesIO(), path, self.stored.samples[:2, :2], self.stored)
 
 
 def is_lossy(path: Path) -> bool:
@@ -188,7 +190,8 @@ def _from_tiff(path: Path) -> _Stored:
 
     with TiffFile(path) as file:
         page, count = file.pages.first, file.pages.first.samplesperpixel
-        frames = page.imagedepth * sum(not other.aspage().is_reduced for other in file.pages)
+        pages = islice(file.pages, 1000)  # Those of a damaged file can run in a circle.
+        frames = page.imagedepth * sum(not other.aspage().is_reduced for other in pages)
         _check_size(path, page.imagelength * page.imagewidth, count, frames)
         samples, photometric, extra = page.asarray(), page.photometric, page.extrasamples
         samples = np.moveaxis(samples, 0, 2) if page.axes.startswith("S") else samples
@@ -199,7 +202,7 @@ def _from_tiff(path: Path) -> _Stored:
         skipped = {*TIFF.TAG_FILTERED, *_CODEC_TAGS}
         tiff = {
             "photometric": photometric,
-            "planarconfig": page.planarconfig if count > 1 else None,
+            "planarconfig": 1 + page.axes.startswith("S") if count > 1 else None,
             "extrasamples": extra or None,
             "compression": None if page.compression == 1 else "zlib",
             "byteorder": file.byteorder,
@@ -220,16 +223,16 @@ def _from_tiff(path: Path) -> _Stored:
         )
 
 
-def _encode(path: Path, samples: Array, stored: _Stored) -> None:
+def _encode(file: Any, path: Path, samples: Array, stored: _Stored) -> None:
     """A file of the format that was read keeps its orientation, and another is upright."""
     from imagecodecs import png_encode
     from tifffile import imwrite
 
     portable = {name: value for name, value in stored.portable.items() if value}
     if is_lossy(path):
-        narrow = np.rint(samples / 257).astype(np.uint8) if samples.itemsize > 1 else samples
+        narrow = np.rint(samples[:, :, stored.bands] / 257 ** (samples.itemsize - 1)).astype("u1")
         image = Image.fromarray(narrow if narrow.shape[2] > 1 else narrow[:, :, 0])
-        image.save(path, quality=98, subsampling=0, **portable)
+        image.save(file, "JPEG", quality=98, subsampling=0, **portable)
     elif path.suffix.lower() in _TIFF:
         options = stored.tiff or {
             "photometric": "rgb" if samples.shape[2] > 2 else "minisblack",
@@ -240,13 +243,12 @@ def _encode(path: Path, samples: Array, stored: _Stored) -> None:
         samples = stored.turned_back(samples) if stored.tiff else samples
         samples = np.moveaxis(samples, 2, 0) if options.get("planarconfig") == 2 else samples
         grey = stored.samples.shape[2] == 1
-        imwrite(path, samples[:, :, 0] if grey else samples, metadata=None, **options)
+        imwrite(file, samples[:, :, 0] if grey else samples, metadata=None, **options)
     else:
         Image.new("L", (1, 1)).save(model := io.BytesIO(), "PNG", **portable)
         own = stored.chunks is not None
         png = png_encode(np.ascontiguousarray(stored.turned_back(samples) if own else samples))
-        with path.open("wb") as file:
-            file.write(png[:33])  # The signature and the header.
-            for kind, content in (stored.chunks or []) if own else _chunks(model.getvalue()):
-                PngImagePlugin.putchunk(file, kind, content)
-            file.write(png[33:])
+        file.write(png[:33])  # The signature and the header.
+        for kind, content in (stored.chunks or []) if own else _chunks(model.getvalue()):
+            PngImagePlugin.putchunk(file, kind, content)
+        file.write(png[33:])

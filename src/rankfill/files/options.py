@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Literal
 
 from rankfill.errors import InputError
@@ -64,8 +65,8 @@ def find_columns(names: Sequence[str], entries: Iterable[str], option: str) -> l
         mend = f"Did you mean {close[0]!r}?" if close else "Give its name or number."
         raise InputError(f"{option}: there is no column {part!r}. {mend}")
 
-    lists = ([e] if e in places else map(str.strip, next(csv.reader([e]))) for e in entries)
-    return [at for parts in lists for part in parts for at in find(part)]
+    lists = ([e] if e in places else chain(*csv.reader(e.splitlines())) for e in entries)
+    return [at for part in chain(*lists) for at in find(part.strip())]
 
 
 def given_types(names: Sequence[str], entries: Iterable[str]) -> dict[int, str]:

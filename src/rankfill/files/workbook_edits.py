@@ -21,7 +21,7 @@ from openpyxl.formula.tokenizer import Tokenizer, TokenizerError
 from openpyxl.formula.translate import Translator
 from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
 
-from rankfill.files.limits import SHEET_CELLS
+from rankfill.files.limits import SHEET_CELLS, refusing_damage
 from rankfill.files.workbook import parse_xml, sheet_parts
 
 Place = tuple[int, int]
@@ -41,10 +41,11 @@ def edit_workbook(source: Path, name: str, target: Path, fills: Iterable[Any]) -
     """
     parts = sheet_parts(source)
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        read = [own for own in parts if own == name or _FORMULA.search(old.read(parts[own]))]
-        sheets = {own: _Sheet(old.read(parts[own])) for own in read}
-        warnings = sheets[name].fill(fills)
-        _drop_stale_results(sheets, parts)
+        with refusing_damage(source, "a workbook"):
+            read = [own for own in parts if own == name or _FORMULA.search(old.read(parts[own]))]
+            sheets = {own: _Sheet(old.read(parts[own])) for own in read}
+            warnings = sheets[name].fill(fills)
+            _drop_stale_results(sheets, parts)
         edited = {parts[own]: sheet.root for own, sheet in sheets.items() if sheet.changed}
         # Excel calls a file damaged if its chain lists a formula that is gone, and makes a new
         # chain if there is none.
