@@ -9,7 +9,7 @@ from rankfill.arrays import Array
 from rankfill.errors import InputError
 from rankfill.files.numbers import COMMA, COMMA_OR_GROUP, KIND, NUMBER, POINT, POINT_OR_GROUP
 
-_MEND = "Give --decimal . or --decimal , to say which mark is the decimal one."
+_UNCLEAR = "whose mark could start decimals or part thousands. Give --decimal . or --decimal ,"
 
 
 def settle_marks(
@@ -34,16 +34,12 @@ def settle_marks(
     if stated is not None:
         other = COMMA if stated == "." else POINT
         if has(other).any():
-            raise InputError(
-                f"{first(other, has(other))}, no number with --decimal {stated}. Correct it."
-            )
+            raise InputError(f"{first(other, has(other))}, no number with --decimal {stated}.")
         mark = stated
     elif (both := point & comma).any():
         column = kinds[:, both.argmax()]
         rare = COMMA if (column == COMMA).sum() <= (column == POINT).sum() else POINT
-        raise InputError(
-            f"{first(rare, both)}, and its column has the other decimal mark too. Use one."
-        )
+        raise InputError(f"{first(rare, both)}, and its column has the other decimal mark too.")
     else:
         if point.any() != comma.any():
             mark, unclear = "," if comma.any() else ".", np.zeros_like(point)
@@ -58,10 +54,7 @@ def settle_marks(
             unclear &= separator != ","
         for kind in (POINT_OR_GROUP, COMMA_OR_GROUP):
             if (unclear & has(kind)).any():
-                raise InputError(
-                    f"{first(kind, unclear)}, whose mark could start decimals or part thousands. "
-                    f"{_MEND}"
-                )
+                raise InputError(f"{first(kind, unclear)}, {_UNCLEAR}")
     by_comma: Array = comma | (~point & (mark == ","))
     grouping = np.where(by_comma, POINT_OR_GROUP, COMMA_OR_GROUP).astype(np.uint8)
     if (present & (1 << grouping)).any():

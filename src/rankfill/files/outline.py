@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -107,41 +106,6 @@ def stated_header(grid: Grid, line: int) -> int | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Signs:
-    """The ways in which a row of numbers can be unlike the rows below it."""
-
-    ordered: bool
-    even: bool
-    """Ordered, in equal steps."""
-    even_below: bool
-    lone_order: bool
-    """Ordered, as few rows below are."""
-    lone_integers: bool
-    """Whole numbers above fractions."""
-    apart: bool
-    """Mostly far outside the range of their columns."""
-
-    @classmethod
-    def of(cls, names: Array, below: np.ma.MaskedArray[Any, Any]) -> _Signs:
-        steps, steps_below = np.diff(names), below[:, 1:] - below[:, :-1]
-        ordered = len(names) > 2 and bool((steps > 0).all() or (steps < 0).all())
-        alike = np.ma.filled(steps_below * np.sign(steps) > 0, True).all(axis=1)
-        bends = np.ma.filled(abs(steps_below[:, 1:] - steps_below[:, :-1]), 0)
-        low, high = below.min(axis=0), below.max(axis=0)
-        outside = np.ma.filled(np.abs(names - (low + high) / 2) > 1.5 * (high - low), False)
-        return cls(
-            ordered=ordered,
-            even=ordered and np.allclose(steps, steps[0]),
-            even_below=np.allclose(bends, 0),
-            lone_order=ordered and bool(alike.mean() < 0.5),
-            lone_integers=bool(
-                (names % 1 == 0).all() and (below.compressed() % 1 > 0).mean() > 0.5
-            ),
-            apart=len(below) >= 5 and bool(outside.mean() > 0.5),
-        )
-
-
 class _Finder:
     def __init__(self, grid: Grid, used: Array) -> None:
         self.grid, self.used, top = grid, used, used[: 10 * _TOP]
@@ -196,9 +160,8 @@ class _Finder:
         """Whether any of the row's cells in `columns` comes again in the `rows` rows below it."""
         later, names = self.used[self.used > row][:rows], self.grid.row_text(row)
         below = self.grid.column_text(later, columns.tolist()) if len(later) else []
-        return any(
-            names[at] in cells.str.strip_chars() for at, cells in zip(columns, below, strict=False)
-        )
+        pairs = zip(columns, below, strict=False)
+        return any(names[at] in cells.str.strip_chars() for at, cells in pairs)
 
     def _heads_long_file(self, row: int) -> bool:
         """Whether two names stand beside a 0, as pandas calls stacked values, or beside a year.
@@ -214,10 +177,8 @@ class _Finder:
         """Whether a row's numbers are years, wavelengths, doses or item codes rather than data."""
         grid, later = self.grid, self.used[self.used > row][:_TOP]
         columns = self.numeric & (grid.kinds[row] >= NUMBER)
-        names, below = (
-            grid.values[row, columns],
-            np.ma.masked_invalid(grid.values[later][:, columns]),
-        )
+        names = grid.values[row, columns]
+        below = np.ma.masked_invalid(grid.values[later][:, columns])
         if below.count() == 0:
             return bool(_are_years(names).all())
         if _are_years(names).all() and _are_years(below.compressed()).mean() < 0.5:
@@ -226,22 +187,31 @@ class _Finder:
         if beneath_header or has_holes or len(np.unique(names)) < len(names):
             return False
 
-        signs = _Signs.of(names, below)
+        steps, steps_below = np.diff(names), below[:, 1:] - below[:, :-1]
+        ordered = len(names) > 2 and ((steps > 0).all() or (steps < 0).all())
+        even = ordered and np.allclose(steps, steps[0])
+        even_below = np.allclose(np.ma.filled(steps_below[:, 1:] - steps_below[:, :-1], 0), 0)
+        alike = np.ma.filled(steps_below * np.sign(steps) > 0, True).all(axis=1)
+        lone_order = ordered and alike.mean() < 0.5  # Ordered, as few rows below are.
+        lone_integers = (names % 1 == 0).all() and (below.compressed() % 1 > 0).mean() > 0.5
+        low, high = below.min(axis=0), below.max(axis=0)
+        outside = np.ma.filled(np.abs(names - (low + high) / 2) > 1.5 * (high - low), False)
+        apart = len(below) >= 5 and outside.mean() > 0.5
         labelled = words > 0 or self.labels.any()
         first = int(grid.kinds[self.used[:_TOP]].any(axis=0).argmax())
         corner = grid.kinds[row, first] == EMPTY and grid.kinds[later, first].all()
         counts_from_zero = len(names) > 2 and np.array_equal(names, np.arange(len(names)))
         if (
-            (corner and (self.labels[first] or signs.lone_order or signs.lone_integers))
-            or (counts_from_zero and (corner or not signs.even_below))
+            (corner and (self.labels[first] or lone_order or lone_integers))
+            or (counts_from_zero and (corner or not even_below))
             or (labelled and _LABEL_HEADING.fullmatch(grid.row_text(row)[first]))
-            or (signs.apart and (signs.ordered or words > 0 or (labelled and len(names) >= 8)))
-            or (signs.lone_order and len(names) >= 8)
-            or (signs.lone_integers and (signs.even or words > 0 or (signs.ordered and labelled)))
-            or (signs.even and labelled and _are_years(names).all())
+            or (apart and (ordered or words > 0 or (labelled and len(names) >= 8)))
+            or (lone_order and len(names) >= 8)
+            or (lone_integers and (even or words > 0 or (ordered and labelled)))
+            or (even and labelled and _are_years(names).all())
         ):
             return True
-        if (signs.lone_order and (signs.even or labelled)) or (signs.apart and labelled):
+        if (lone_order and (even or labelled)) or (apart and labelled):
             line = grid.line(row)
             raise InputError(
                 f"Line {line} of {grid.path.name} could be a header of numbers or the first row of "
@@ -273,11 +243,8 @@ class _Finder:
             return not below.str.strip_chars().is_in(_DASHES - {""}).any()
         # Words over numbers are units or statistics. One that comes again, as "ND" would, is data.
         worded = np.flatnonzero(self.numeric & (self.grid.kinds[row] == TEXT))
-        lone = (
-            words == 1 < self.count
-            and self.labels.any()
-            and not any(map(_UNITS.fullmatch, self._texts(row)))
-        )
+        named = any(map(_UNITS.fullmatch, self._texts(row)))
+        lone = words == 1 < self.count and self.labels.any() and not named
         return words > 0 and not lone and not self._recurs(row, worded, _TOP)
 
     def without_footer(self, rows: Array) -> Array:
@@ -315,19 +282,15 @@ class _Finder:
         label = self.grid.row_text(row)[column]
         return (column, label) if _TOTAL.fullmatch(label) and self.numeric[column:].any() else None
 
-    def _sums_up(self, rows: Array, at: int) -> bool:
+    def _sums_up(self, rows: Array, at: int, column: int, label: str) -> bool:
         """Whether such a row is a summary: Max is also a name, SD a state, average a grade."""
-        found = self._total_label(rows[at])
-        assert found is not None
-        (column, label), end = found, at
+        end = at
         while end > 1 and self._total_label(rows[end - 1]) is not None:
             end -= 1
         data, last = self.grid.values[rows[0] : rows[end]], self.grid.values[rows[at]]
         match label.lower():
-            case "max":
-                agrees = np.fmax.reduce(data) == last
-            case "min":
-                agrees = np.fmin.reduce(data) == last
+            case "max" | "min" as extreme:
+                agrees = (np.fmax if extreme == "max" else np.fmin).reduce(data) == last
             case "sd":
                 spreads = np.ma.masked_invalid(data).std(axis=0, ddof=1).filled(np.nan)
                 agrees = np.isclose(last, spreads, rtol=0.2)
@@ -341,8 +304,8 @@ class _Finder:
     def _is_total(self, rows: Array, at: int) -> bool:
         last = self.grid.values[rows[at], self.numeric]
         above = self.grid.values[rows[0] : rows[at]]
-        if self._total_label(rows[at]) is not None:
-            return self._sums_up(rows, at)
+        if found := self._total_label(rows[at]):
+            return self._sums_up(rows, at, *found)
         present = np.flatnonzero(self.numeric)[np.nan_to_num(last) != 0]
         if at < 3 or len(present) < 2:
             return False

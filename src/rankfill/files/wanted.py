@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,7 @@ def read_wanted(
     path: Path, layout: Layout, options: ReadOptions, allow_unknown: bool
 ) -> tuple[Table, Array, Array]:
     """The table, and the row and column position of each of its lines; UNKNOWN where allowed."""
-    table = read_table(
-        path, replace(options, long=True), lambda grid, _: _outline(grid, layout, options)
-    )
+    table = read_table(path, replace(options, long=True), partial(_outline, layout))
     found = []
     columns = leading_columns(table, options, ("row", "column"))
     for column, axis in zip(columns, (layout.rows, layout.columns), strict=True):
@@ -49,7 +48,7 @@ def read_wanted(
     return table, found[0], found[1]
 
 
-def _outline(grid: Grid, layout: Layout, options: ReadOptions) -> Outline:
+def _outline(layout: Layout, grid: Grid, options: ReadOptions) -> Outline:
     """The first line with two cells is a header if it is all words, and none is a label."""
     rows = np.flatnonzero(grid.kinds.any(axis=1))
     if options.header is not None:
