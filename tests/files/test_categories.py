@@ -135,13 +135,12 @@ def test_denoising_and_bare_matrices_leave_labels_out(read, filled):
 
 
 def test_an_ordered_parquet_column_is_ordinal_and_keeps_its_levels(read, filled, tmp_path):
-    levels = pl.Enum(["low", "unused", "mid", "high"])
-    sizes = pl.Series(["mid", "high", "low", None] * 3, dtype=levels)
-    pl.DataFrame({"size": sizes, "x": np.arange(12) / 8}).write_parquet(tmp_path / "in.parquet")
+    sizes = pd.Categorical(["mid", "high", "low", None] * 3, ["low", "unused", "mid", "high"], True)
+    frame = pd.DataFrame({"size": sizes, "x": np.arange(12) / 8})
+    frame.to_parquet(tmp_path / "in.parquet")
     document = read(tmp_path / "in.parquet")
     assert document.observations.declared[0].kind == "ordinal"
-    back = pl.read_parquet(filled(document))["size"]
-    assert (back.dtype, back.to_list()) == (levels, sizes.fill_null("high").to_list())
+    pd.testing.assert_frame_equal(pd.read_parquet(filled(document)), frame.fillna({"size": "high"}))
 
 
 def test_labels_that_differ_in_a_space_are_one_and_in_case_are_warned_of(read, filled):

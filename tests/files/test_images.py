@@ -179,6 +179,8 @@ def test_the_profile_goes_into_any_format(tmp_path, source, target):
 
 @pytest.mark.parametrize(("mode", "compression"), [("P", "raw"), ("1", "group4"), ("RGB", "jpeg")])
 def test_tiffs_of_other_kinds_look_as_they_did(tmp_path, mode, compression):
+    if compression == "group4" and 4 not in tifffile.TIFF.DECOMPRESSORS:
+        pytest.skip("This release of imagecodecs has no fax codec.")
     image = Image.fromarray(noise(3, np.uint8)).resize((16, 16)).convert(mode)
     image.save(tmp_path / "in.tif", compression=compression)
     mended(tmp_path / "in.tif", tmp_path / "out.tif")

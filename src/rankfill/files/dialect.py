@@ -45,7 +45,7 @@ def read_text(path: Path, options: ReadOptions) -> tuple[bytes, Dialect]:
 
         read = UnicodeDammit(data, user_encodings=[options.encoding or "utf-8", "windows-1252"])
         encoding = codecs.lookup(read.original_encoding or "utf-8").name.removesuffix("-sig")
-        mark = data[: len(data) - len(read.markup)]
+        mark = data[: len(data) - len(read.detector.markup)]
         given = options.encoding and codecs.lookup(options.encoding).name.removesuffix("-sig")
         expected = bool(mark) or encoding in ((given,) if given else ("utf-8", "cp1252"))
         sound = expected and not read.contains_replacement_characters
