@@ -20,7 +20,7 @@ def fitted():
     table = rng.normal(size=(300, 6)) @ rng.normal(size=(6, 6)) / 3 + rng.integers(2, size=(300, 1))
     table[np.repeat(rng.random((300, 4)) < 0.3, np.diff(EDGES), axis=1)] = np.nan
     table = table.astype(np.float32)
-    return table, mixtures.Ensemble.fit(table, 0, Threads()).mixtures()
+    return table, mixtures.Ensemble.fit(table, EDGES, 0, Threads()).mixtures()
 
 
 def by_covariances(model, row):
@@ -77,7 +77,7 @@ def test_a_cross_fitted_prediction_ignores_the_cell_itself(fitted):
     changed = table.copy()
     changed[row, 0] += 3
     crossed, again = (
-        mixtures.Ensemble.fit(own, 0, Threads()).cross_fit(own, folds, EDGES, Threads())
+        mixtures.Ensemble.fit(own, EDGES, 0, Threads()).cross_fit(own, folds, EDGES, Threads())
         for own in (table, changed)
     )
     assert again.predict(0, row)[0] == pytest.approx(crossed.predict(0, row)[0], abs=1e-3)

@@ -110,12 +110,16 @@ def find_codings(table: Array, kinds: list[ColumnType]) -> tuple[Coding, ...]:
 
 def _are_codes(classes: Array, entries: Array, own: int) -> bool:
     """Whether a column's levels explain far more of some other entry than their order does."""
-    entries, counts = entries - entries.mean(axis=0), np.bincount(classes)
-    totals = np.einsum("ij,ij->j", entries, entries) + 1e-12
-    sums = np.eye(len(counts), dtype=np.float32)[classes].T @ entries
-    explained = (1 / counts) @ sums**2 / totals - 2 * len(counts) / len(classes)
-    linear = (entries[:, own] @ entries) ** 2 / (totals * totals[own])
-    return bool((explained > 0.2 + 1.3 * linear).any())
+    entries, counts = entries.clip(-2.5, 2.5), np.bincount(classes)
+    entries -= entries.mean(axis=0)
+    members = np.eye(len(counts), dtype=np.float32)[classes].T
+    sums, squares = members @ entries, members @ entries**2
+    totals = squares.sum(axis=0) + 1e-12
+    # Products of distinct rows only, so that a rare level explains nothing by chance.
+    explained = (1 / np.maximum(counts - 1, 1)) @ (sums**2 - squares) / totals
+    ranks = np.cumsum(counts) - (counts + len(classes)) / 2
+    monotone = [(x @ sums) ** 2 / (x**2 @ counts * totals) for x in (ranks, sums[:, own] / counts)]
+    return bool((explained > 0.2 + 1.5 * np.maximum(*monotone)).any())
 
 
 def _find_coding(values: Array, kind: ColumnType) -> Coding:

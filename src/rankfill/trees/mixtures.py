@@ -17,14 +17,18 @@ from rankfill.arrays import Array
 from rankfill.kernels import mixtures as kernels
 from rankfill.kernels import simd
 from rankfill.threads import Threads
+from rankfill.trees.stacking import simplex_weights
 
 FAMILIES = 4
 FOLDS = 8
 _NORMAL_STEPS = 20
 _MIXTURE_STEPS = 5
 _MOST_COMPONENTS = 128
-_PRECISION_NUMBERS = 200_000
-"""A row is multiplied by every component's precision, so wide tables get fewer."""
+_PRECISION_NUMBERS = 450_000
+_NARROW = 20
+_TRIAL_ROWS = 600
+_CLUSTERED = 0.93
+DEBUG=False
 _COMPONENT_ROWS = 25
 
 
@@ -112,9 +116,29 @@ class Ensemble:
     families: Array
 
     @classmethod
-    def fit(cls, table: Array, seed: int, threads: Threads) -> Ensemble:
-        """From a float32 table whose shuffled rows belong to the folds in turn."""
-        sizes, families = _plan(*table.shape)
+    def fit(cls, table: Array, edges: Array, seed: int, threads: Threads) -> Ensemble:
+        """From a float32 table whose shuffled rows belong to the folds in turn.
+
+        A component costs entries² a row. So a wide table gets few, unless those show clusters.
+        """
+        count, width = table.shape
+        most = min(count / 5, _MOST_COMPONENTS, _PRECISION_NUMBERS / width**2)
+        if width <= _NARROW:
+            return cls._of(table, most, seed, threads)
+        few, sample = cls._of(table, 1, seed, threads), table[:_TRIAL_ROWS]
+        moments = few.cross_fit(sample, np.arange(len(sample)) % FOLDS, edges, threads).moments
+        errors = (moments[:, :, 0] - sample[..., None])[~np.isnan(sample)].clip(-3, 3)
+        losses = []
+        for gram in (own.T @ own for own in (errors, errors[:, :2])):
+            weights = simplex_weights(gram, np.zeros(len(gram)))
+            losses.append(weights @ gram @ weights)
+        if DEBUG: print(losses[0]/losses[1])
+        clustered = losses[0] < _CLUSTERED * losses[1]
+        return cls._of(table, most, seed, threads) if clustered else few
+
+    @classmethod
+    def _of(cls, table: Array, components: float, seed: int, threads: Threads) -> Ensemble:
+        sizes, families = _plan(len(table), components)
 
         def summed(half: int) -> Array:
             own = _fit_half(
@@ -179,10 +203,9 @@ def _fit_half(table: Array, sizes: Array, families: Array, rng: np.random.Genera
     return _maximise(sums, sizes, families)
 
 
-def _plan(count: int, width: int) -> tuple[Array, Array]:
+def _plan(count: int, components: float) -> tuple[Array, Array]:
     """The number of components in each of a half's mixtures, and each one's family."""
-    budget = np.clip(min(_PRECISION_NUMBERS / width**2, count / 5), 16, _MOST_COMPONENTS)
-    budget = simd.padded(int(budget), np.float32) - 2
+    budget = simd.padded(max(1, int(components)), np.float32) - 2
     many = int(np.clip(count / _COMPONENT_ROWS, 3, budget * (0.4 if budget > 50 else 0.75)))
     few = max(2, round(many**0.5))
     large = max(1, round(0.75 * budget / many - 0.25))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,10 +13,11 @@ from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
 from rankfill.estimates.base import Target
 from rankfill.kernels.noise import cell_uniforms
-from rankfill.trees.rows import Revised
+from rankfill.trees.rows import Revised, dense_rows
 from rankfill.trees.stage import Stage
 
 _CHUNK_NUMBERS = 2**21
+_KEPT_NUMBERS = 2**22
 _EDGES = np.r_[0, ndtr(np.linspace(-3.3, 3.3, 31)), 1]
 """In a mixture's quantiles, the factor model's law is one value between each two of these."""
 _NOTHING = np.zeros(0)
@@ -32,13 +34,13 @@ class StackedPosterior(Revised):
 
     def mean(self, rows: Array, cols: Array) -> Array:
         out = self.inner.mean(rows, cols)
-        for at, weights, own in self._laws(rows, self._numeric(cols)):
+        for at, weights, own in self._summaries(rows, self._numeric(cols)):
             out[at] = weights * out[at] + (1 - weights) * own[:, 0]
         return out
 
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         out = self.inner.std(rows, cols, of)
-        for at, weights, own in self._laws(rows, self._numeric(cols)) if of == "value" else ():
+        for at, weights, own in self._summaries(rows, self._numeric(cols)) if of == "value" else ():
             gaps = own[:, 0] - self.inner.mean(rows[at], cols[at])
             variances = weights * out[at] ** 2 + (1 - weights) * (own[:, 1] + weights * gaps**2)
             out[at] = np.sqrt(variances)
@@ -55,8 +57,8 @@ class StackedPosterior(Revised):
         return out
 
     def probabilities(self, rows: Array, column: int) -> Array:
-        out, levels = self.inner.probabilities(rows, column), np.array(self.types[column].levels)
-        for at, weights, own in self._laws(rows, np.full(len(rows), column), levels=levels):
+        out = self.inner.probabilities(rows, column)
+        for at, weights, own in self._summaries(rows, np.full(len(rows), column)):
             out[at] = weights[:, None] * out[at] + (1 - weights[:, None]) * own[:, 2:]
         return out
 
@@ -98,8 +100,44 @@ class StackedPosterior(Revised):
             out[..., place] = np.where(drawn[..., place], rounded, values)
         return out
 
+    def _summaries(self, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """As `_laws`, with each level's chance and no quantiles.
+
+        Most of the work is for a whole row, and `Fit` asks column by column. So a table that is not
+        too large keeps the summaries of all the holes in the rows that it was asked about.
+        """
+        if self._kept is None:
+            yield from self._laws(rows, cols)
+            return
+        (done, weights, kept), at = self._kept, self._revised(rows, cols)
+        lines = np.unique(rows[at][~done[rows[at]]])
+        places, columns = np.nonzero(np.isnan(dense_rows(self.cells, lines)))
+        for own, shares, summary in self._laws(lines[places], columns):
+            cells = lines[places[own]], columns[own[0]]
+            weights[cells], kept[cells[1]][cells[0]] = shares, summary
+        done[lines] = True
+        at = at[weights[rows[at], cols[at]] < 1]
+        for column in np.unique(cols[at]):
+            own = at[cols[at] == column]
+            yield own, weights[rows[own], column], kept[column][rows[own]]
+
+    @cached_property
+    def _kept(self) -> tuple[Array, Array, list[Array]] | None:
+        height, width = self.cells.shape
+        sizes = [2 + len(self.types[column].levels) for column in range(width)]
+        if height * sum(sizes) > _KEPT_NUMBERS:
+            return None
+        summaries = [np.empty((height, size)) for size in sizes]
+        return np.zeros(height, bool), np.ones((height, width)), summaries
+
+    def _revised(self, rows: Array, cols: Array) -> Array:
+        """The indices of the holes that the stage may answer for."""
+        at, starts = self.holes(rows, cols), self.cells.row_starts
+        counts = starts[rows[at] + 1] - starts[rows[at]]
+        return np.asarray(at[(self.stage.weights[cols[at]] < 1) & (counts >= self.fewest)])
+
     def _laws(
-        self, rows: Array, cols: Array, levels: Array = _NOTHING, shares: Array = _NOTHING
+        self, rows: Array, cols: Array, shares: Array = _NOTHING
     ) -> Iterator[tuple[Array, Array, Array]]:
         """For some cells of one column at a time: their indices, the factor model's weights, and
         `kernels.donors.summarise` of the stage's laws."""
@@ -117,6 +155,7 @@ class StackedPosterior(Revised):
                     cells = lines[found], np.full(len(found), column)
                     values = self.inner.quantile(*cells, (_EDGES[1:] + _EDGES[:-1]) / 2, "value")
                     others = np.array(np.broadcast_arrays(values.T, share * np.diff(_EDGES)))
+                levels = np.array(() if len(shares) else self.types[column].levels, float)
                 questions = levels, shares, *np.ascontiguousarray(np.nan_to_num(others))
                 summary = stage.model.conditionals[place].summarise(moments, filled, *questions)
                 yield at[asked], weights[asked], summary[found.searchsorted(places[asked])]
@@ -126,12 +165,7 @@ class StackedPosterior(Revised):
     ) -> Iterator[tuple[Array, Array, Array]]:
         """The holes that the stage may answer for, some rows at a time: their indices, the distinct
         rows, and each hole's place among those."""
-        at = self.holes(rows, cols)
-        starts = self.cells.row_starts
-        at = at[
-            (self.stage.weights[cols[at]] < 1)
-            & (starts[rows[at] + 1] - starts[rows[at]] >= self.fewest)
-        ]
+        at = self._revised(rows, cols)
         at = at[np.argsort(rows[at], kind="stable")]
         lines, places = np.unique(rows[at], return_inverse=True)
         step = max(1, _CHUNK_NUMBERS // (depth * self.cells.shape[1]))

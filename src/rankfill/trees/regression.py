@@ -58,23 +58,29 @@ class ColumnRegression:
 
     def blended(self, moments: Array) -> tuple[Array, Array]:
         both = reduce(np.add, (moments[..., k] * weight for k, weight in enumerate(self.blend)))
-        return both[..., 0].clip(*self.coding.reach), np.maximum(both[:, 0, 1], 1e-8)
+        return both[..., 0].clip(*self.coding.reach), np.maximum(both[..., 1].mean(axis=1), 1e-8)
 
     def logit_terms(self, means: Array, variances: Array) -> tuple[Array, Array]:
-        """(cells, classes) twice: a linear term, and the log density under the mixtures."""
-        coding = self.coding
+        """(cells, classes) twice: a linear term, and the log density under the mixtures.
+
+        As in a discriminant, the first is divided by the variance, which is larger in a row with
+        fewer observed cells.
+        """
+        coding, precisions = self.coding, 1 / (variances[:, None] + 0.1)
         if coding.indicators is None:
             places = coding.scores(coding.atoms)
             # A t density, since a normal one would make a far class impossible.
             densities = -3 * np.log1p((means - places) ** 2 / (5 * variances[:, None] + 0.01))
             if coding.grid is not None:
                 densities = np.c_[densities, np.log(variances + 0.002) / 2]
-            return np.broadcast_to(means, densities.shape), densities
+            return np.broadcast_to(means * precisions, densities.shape), densities
         low, high = coding.indicators.min(axis=0), coding.indicators.max(axis=0)
         chances = (means - low) / (high - low)
         owners = np.c_[coding.indicators > low, (coding.indicators == low).all(axis=1)].argmax(1)
+        rises = means / (high - low) * precisions
         chances = np.c_[chances, 1 - chances.sum(axis=1)][:, owners]
-        return 3 * chances, np.log((chances + np.hypot(chances, 0.03)) / 2)
+        rises = np.c_[rises, -rises.sum(axis=1)][:, owners]
+        return 2 * rises, np.log((chances + np.hypot(chances, 0.03)) / 2)
 
 
 def fit_regression(

@@ -108,7 +108,7 @@ def fit_table(
     count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
     encoded, extra = encode(codings, table), encode(codings, probes.table)
     folds = np.r_[np.arange(count), probes.places] % FOLDS
-    ensemble, rare = Ensemble.fit(encoded, seed, threads), RareValues.of(encoded)
+    ensemble, rare = Ensemble.fit(encoded, edges, seed, threads), RareValues.of(encoded)
 
     def learn(crossed: CrossFitted, column: int) -> Learned:
         known = np.flatnonzero(~np.isnan(table[:, column]))
