@@ -98,17 +98,16 @@ def find_codings(table: Array, kinds: list[ColumnType]) -> tuple[Coding, ...]:
     seen = ~np.isnan(table.T)
     codings = [_find_coding(table[seen[j], j], kind) for j, kind in enumerate(kinds)]
     entries = np.nan_to_num(encode(tuple(codings), table))
-    first = np.cumsum([0, *(coding.entries for coding in codings)])
     for j, coding in enumerate(codings):
         if coding.indicators is None and not coding.smooth:
             values = table[seen[j], j]
             levels, classes = np.unique(values, return_inverse=True)
-            if len(levels) <= _MOST_INDICATORS and _are_codes(classes, entries[seen[j]], first[j]):
+            if len(levels) <= _MOST_INDICATORS and _are_codes(classes, entries[seen[j]]):
                 codings[j] = replace(_unordered(values, levels), labelled=coding.labelled)
     return tuple(codings)
 
 
-def _are_codes(classes: Array, entries: Array, own: int) -> bool:
+def _are_codes(classes: Array, entries: Array) -> bool:
     """Whether a column's levels explain far more of some other entry than their order does."""
     entries, counts = entries.clip(-2.5, 2.5), np.bincount(classes)
     entries -= entries.mean(axis=0)
@@ -117,9 +116,12 @@ def _are_codes(classes: Array, entries: Array, own: int) -> bool:
     totals = squares.sum(axis=0) + 1e-12
     # Products of distinct rows only, so that a rare level explains nothing by chance.
     explained = (1 / np.maximum(counts - 1, 1)) @ (sums**2 - squares) / totals
-    ranks = np.cumsum(counts) - (counts + len(classes)) / 2
-    monotone = [(x @ sums) ** 2 / (x**2 @ counts * totals) for x in (ranks, sums[:, own] / counts)]
-    return bool((explained > 0.2 + 1.5 * np.maximum(*monotone)).any())
+    # Midway between the running maximum and minimum lies a curve near the isotonic regression.
+    means = np.stack([sums, -sums]) / counts[:, None]
+    curves = np.maximum.accumulate(means, 1) + np.minimum.accumulate(means[:, ::-1], 1)[:, ::-1]
+    curves -= (counts @ curves)[:, None] / len(classes)
+    monotone = (curves * sums).sum(axis=1) ** 2 / (counts @ curves**2 + 1e-12) / totals
+    return bool((explained > 0.2 + monotone.max(axis=0)).any())
 
 
 def _find_coding(values: Array, kind: ColumnType) -> Coding:

@@ -28,7 +28,7 @@ _PRECISION_NUMBERS = 450_000
 _NARROW = 20
 _TRIAL_ROWS = 600
 _CLUSTERED = 0.93
-DEBUG=False
+"""Mixtures that leave less than this share of the normals' error have found clusters."""
 _COMPONENT_ROWS = 25
 
 
@@ -132,7 +132,6 @@ class Ensemble:
         for gram in (own.T @ own for own in (errors, errors[:, :2])):
             weights = simplex_weights(gram, np.zeros(len(gram)))
             losses.append(weights @ gram @ weights)
-        if DEBUG: print(losses[0]/losses[1])
         clustered = losses[0] < _CLUSTERED * losses[1]
         return cls._of(table, most, seed, threads) if clustered else few
 

@@ -1,0 +1,81 @@
+"""The nonlinear stage as users meet it, on top of the factor model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rankfill as rf
+
+pytestmark = pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def fitted(data, **options):
+    return rf.fit(data, draws=60, workers=1, **options)
+
+
+def test_one_hot_groups_that_go_missing_whole_keep_their_shares(rng):
+    shares, holes = np.array([0.1, 0.6, 0.05, 0.25]), rng.random(1500) < 0.3
+    table = np.c_[np.eye(4)[rng.choice(4, 1500, p=shares)], rng.normal(size=(1500, 2))]
+    table[holes, :4] = np.nan
+    fit = fitted(table)
+    copies = np.array(fit.imputations(20))[:, holes, :4]
+    assert (copies.sum(axis=2) == 1).all()
+    assert copies.mean(axis=(0, 1)) == pytest.approx(shares, abs=0.045)
+    assert fit.completed()[holes, :4].mean(axis=0) == pytest.approx(shares, abs=0.045)
+
+
+def test_integer_codes_need_no_order(rng):
+    means, codes = np.array([3.0, 0, 4, 1, 2]), rng.integers(5, size=1500)
+    table = np.c_[codes, rng.normal(means[codes], 0.3), rng.normal(size=1500)]
+    table[::3, 0] = np.nan
+    copy = fitted(table).imputations(1)[0][::3]
+    assert [copy[copy[:, 0] == code, 1].mean() for code in range(5)] == pytest.approx(
+        means, abs=0.2
+    )
+
+
+def test_a_square_and_a_weak_slope_keep_their_size(rng):
+    ratios = []
+    for _ in range(6):
+        x = rng.normal(size=(600, 4))
+        design = np.c_[x[:, 0] ** 2, x[:, 1], np.ones(600)]
+        y = design[:, :2] @ [0.3, 0.2] + rng.normal(size=600)
+        copies = fitted(np.c_[x, np.where(np.arange(600) < 300, np.nan, y)]).imputations(30)
+        drawn = np.mean(copies, axis=0)[:300, 4]
+        ratios.append(
+            np.linalg.lstsq(design[:300], drawn)[0] / np.linalg.lstsq(design[300:], y[300:])[0]
+        )
+    assert np.median(ratios, axis=0)[:2] == pytest.approx([1, 1], abs=0.2)
+
+
+def test_a_column_with_group_effects_is_the_factor_models(rng):
+    school, x = rng.integers(50, size=600), rng.normal(size=(600, 2))
+    y = np.where(rng.random(600) < 0.3, np.nan, rng.normal(size=50)[school] + rng.normal(x[:, 0]))
+    frame = pd.DataFrame({"school": [f"s{k}" for k in school], "a": x[:, 0], "b": x[:, 1], "y": y})
+    assert "trees" not in fitted(frame).inference.findings
+
+
+def test_a_trend_passes_the_observed_range(rng):
+    x, z = rng.uniform(0, 10, 500), rng.uniform(-2, 2, 500)
+    truth = np.c_[x, 2 * x + 0.2 * rng.normal(size=500), z, z**2 + 0.1 * rng.normal(size=500)]
+    holes = np.c_[x < 0, x > 7, x < 0, rng.random(500) < 0.2]
+    filled = fitted(np.where(holes, np.nan, truth)).completed()
+    assert np.std((filled - truth)[holes[:, 3], 3]) < 0.2
+    assert np.abs(filled - truth)[x > 9, 1].mean() < 0.6
+
+
+def test_a_saved_fit_gives_the_same_answers(rng, tmp_path):
+    x = np.round(rng.normal(size=(400, 2)), 2)
+    frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "sum": x.sum(axis=1), "c": x.prod(axis=1)})
+    frame["side"] = np.where(np.abs(x[:, 0]) > 1, "far", np.where(x[:, 1] > 0, "up", "down"))
+    fit = fitted(frame.mask(rng.random(frame.shape) < 0.1))
+    assert {"trees", "exact sums"} <= set(fit.inference.findings)
+    fit.save(tmp_path / "fit")
+    loaded, new = rf.load(tmp_path / "fit"), frame[:5].assign(c=np.nan)
+    for ask in (rf.Fit.completed, lambda f: f.imputations(2)[1], lambda f: f.with_rows(new).std()):
+        pd.testing.assert_frame_equal(ask(loaded), ask(fit))
