@@ -190,11 +190,10 @@ def test_a_shared_rare_value_is_a_key():
 
 def test_a_wild_cell_does_no_harm():
     table, truth = curved(1000)
-    table[0, [0, 2]] = 1e9
+    table[0, [0, 2]] = 1e9, -1e3
     at = holes(table, 2, given=[0])
     posterior = refined(table)
-    own = replace(posterior.refinement.stage, weights=np.zeros(6))
-    fills = replace(posterior, refinement=replace(posterior.refinement, stage=own)).mean(*at)
+    fills = posterior.mean(*at)
     assert np.median(np.abs(fills - truth[at])) < 0.2
 
 
