@@ -41,7 +41,7 @@ class Autoregression:
     def starts(self, rngs):
         return [self.start(rng) for rng in rngs]
 
-    def merge(self, states, rngs):
+    def merge(self, states):
         return True
 
     def step(self, state, rng, phase):

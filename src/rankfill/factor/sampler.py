@@ -63,11 +63,11 @@ class FactorSampler:
     def starts(self, rngs: Sequence[np.random.Generator]) -> list[State]:
         return [self.head_start or self.start(rngs[0]), *map(self.start, rngs[1:])]
 
-    def merge(self, states: Sequence[State], rngs: Sequence[np.random.Generator]) -> bool:
+    def merge(self, states: Sequence[State]) -> bool:
         if isinstance(states[0].search, Averages):
             empirical_bayes.hold(states)
             return True
-        merge(states, self.data, rngs)
+        merge(states, self.data)
         if not empirical_bayes.is_needed(states[0].spec, self.data):
             return True
         for state in states:

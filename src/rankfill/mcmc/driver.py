@@ -158,9 +158,8 @@ class _Driver(Generic[State]):
     def _next_stage(self) -> None:
         at = self.at
         if at.stage == "select":
-            states, rngs = zip(*((chain.state, chain.rng) for chain in at.chains), strict=True)
             at.settled &= all(chain.settled for chain in at.chains)
-            if not cast(Selecting[State], self.sampler).merge(states, rngs):
+            if not cast(Selecting[State], self.sampler).merge([chain.state for chain in at.chains]):
                 at.chains, at.iteration = [replace(c, settled=False) for c in at.chains], 0
                 return
         at.stage = "warmup" if at.stage == "select" and self.lengths["warmup"] else "sample"

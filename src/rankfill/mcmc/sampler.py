@@ -106,7 +106,7 @@ class Selecting(Sampler[State], Protocol[State]):
     def starts(self, rngs: Sequence[np.random.Generator]) -> list[State]:
         """A first state for each chain."""
 
-    def merge(self, states: Sequence[State], rngs: Sequence[np.random.Generator]) -> bool:
+    def merge(self, states: Sequence[State]) -> bool:
         """Bring the states under one model, in place. If false, another round of search follows."""
 
 

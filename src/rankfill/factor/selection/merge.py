@@ -23,7 +23,7 @@ from rankfill.factor.tails import Tails
 from rankfill.factor.terms.field import Field
 
 
-def merge(states: Sequence[State], data: Backend, rngs: Sequence[np.random.Generator]) -> None:
+def merge(states: Sequence[State], data: Backend) -> None:
     """End the searches, in place."""
     for state in states:
         search.anneal(state, data, 1.0)
@@ -44,8 +44,12 @@ def merge(states: Sequence[State], data: Backend, rngs: Sequence[np.random.Gener
     double = any(
         state.dtype == np.float64 or search.needs_double_precision(state, data) for state in states
     )
-    for state, rng in zip(states, rngs, strict=True):
-        _extend(state, data, spec, informed, max(fields, key=sum, default=None), rng)
+    richest = max(states, key=lambda state: state.rank)
+    for state in states:
+        _extend(state, data, spec, informed, max(fields, key=sum, default=None))
+    for state in states:
+        if state.rank < richest.rank:
+            _borrow_factors(state, richest)
         if double:
             search.to_double_precision(state, data)
     _share_hyperparameters(states)
@@ -57,9 +61,7 @@ def _extend(
     spec: Specification,
     informed: list[bool],
     axes: tuple[bool, bool] | None,
-    rng: np.random.Generator,
 ) -> None:
-    assert spec.rank is not None
     state.spec, state.search = spec, None
     for axis, side in enumerate(state.sides):
         if spec.ordered[axis] and not is_dynamic(side):
@@ -68,12 +70,23 @@ def _extend(
             side.prior = RegressionPrior.of(side.prior, data.mask_features[axis])
     if spec.heavy_noise and state.noise.tails is None:
         state.noise.tails = Tails.light(state.residuals)
-    if state.rank < spec.rank:
-        rank.grow(state, data, spec.rank - state.rank, rng, force=True)
     field = state.term(Field)
     if axes is not None and (field is None or field.axes != axes):
         state.terms = [term for term in state.terms if term is not field]
         Field.add_to(state, data, axes)
+
+
+def _borrow_factors(state: State, other: State) -> None:
+    """Add the strongest directions of the other chain's factors that this one's do not span."""
+    weights, own = np.sqrt(other.noise.cols)[:, None], state.cols.factors[:, 1:]
+    theirs = weights * other.cols.factors[:, 1:] * other.rows.factors[:, 1:].std(axis=0)
+    theirs -= weights * own @ np.linalg.lstsq(weights * own, theirs)[0]
+    vectors, values, _ = np.linalg.svd(theirs, full_matrices=False)
+    loadings = (vectors * (values + 1e-3) / weights)[:, : other.rank - state.rank]
+    variances = np.mean(loadings**2, axis=0)
+    rank.append(state, loadings / np.sqrt(variances), 1 / variances)
+    # Its noise had taken in what those factors explain.
+    state.noise.cols = np.maximum(state.noise.cols, other.noise.cols)
 
 
 def _share_hyperparameters(states: Sequence[State]) -> None:

@@ -26,6 +26,8 @@ _FIRST_REVIEW = 4
 _FIRST_FACTORS = 8
 _SAMPLE_CELLS = 50_000
 _WELL_SEPARATED = 300
+_SETTLING = 0.05
+"""While the log of the noise variance falls by this in half a period, the factors are not done."""
 _MIN_KNOWN_VARIANCE = 1e-13
 """Under this, on the model's scale, even float64 loses the prior."""
 _FAR_OUTSIDE = 6
@@ -54,7 +56,7 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     blind |= bool(data.information @ data.cells.column_counts < 0.7 * data.cells.count)
     changed |= _review_rank(state, data, history, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
-        growing = state.rank > before or falling > 0.1
+        growing = state.rank > before or falling > _SETTLING
         changed |= order.review_field(state, data, history, smooth, growing=growing)
     if not first and state.rank <= before:
         changed |= order.review_drifters(state, data, history)
@@ -118,7 +120,7 @@ def _review_rank(
     most = min(data.shape) - 1 + (order.is_dynamic(state.rows) and not state.spec.row_offsets)
     room = min(most - state.rank, max(_FIRST_FACTORS, state.rank))
     # While the noise falls, the residuals show the errors of strong factors rather than new ones.
-    settling = falling > (0.05 if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
+    settling = falling > (_SETTLING if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
     if settling or room <= 0 or history.stalls >= 2:
         return dropped > 0
     return rank.grow(state, data, room, rng, force=force) + dropped > 0
