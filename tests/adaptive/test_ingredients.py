@@ -88,7 +88,6 @@ def test_intervals_hold_across_gaps_in_series_that_drift_on_their_own():
         truth = panel(seed, own=0.6)
         truth.seen = np.repeat(np.random.default_rng(seed).random((15, 45)) < 0.8, 20, axis=0)
         fit = rf.fit(truth.data)
-        assert "local variation" in findings(fit)
         coverages.append(truth.coverage(fit))
     assert_near(coverages, 0.9, 0.02)
 

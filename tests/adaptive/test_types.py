@@ -131,7 +131,7 @@ def test_an_inferred_bound_gives_way_to_the_other_columns(rng, sign):
 
 
 def test_a_given_bound_holds_and_leaves_the_interval_a_width(rng):
-    trait = np.r_[9.0, rng.normal(size=99)][:, None]
+    trait = np.r_[6.0, rng.normal(size=99)][:, None]
     data = [90, 0, 0] + trait * [2, 10, 1] + 0.1 * rng.normal(size=(100, 3))
     data[0, 0] = np.nan
     lower, upper = rf.fit(data, rf.Adaptive(bounds={0: (0, 100)})).interval(0, 0)
