@@ -154,14 +154,13 @@ def test_a_long_fit_answers_for_unseen_lines_and_new_rows(long):
     assert np.sqrt(np.mean((again - signal[:5]) ** 2)) < 0.3
 
 
-def test_imputations_are_as_sharp_as_all_the_rows_allow(monkeypatch):
+def test_imputations_are_as_sharp_as_all_the_rows_allow():
     """Holes depend on another column, and the covariance has more than the pilot can see."""
     rng, count = np.random.default_rng(0), 60_000
     covariance = 0.6 ** np.abs(np.subtract.outer(np.arange(8), np.arange(8)))
     whole = rng.multivariate_normal(np.zeros(8), covariance, count)
     data = whole.copy()
     data[:, 1:][rng.random((count, 7)) < 0.6 * stats.norm.cdf(whole[:, :1])] = np.nan
-    monkeypatch.setattr("rankfill.trees.refinement.fit_stage", lambda *_: None)
     copies = rf.fit(data).imputations(12)
 
     def terms(table):
@@ -172,6 +171,14 @@ def test_imputations_are_as_sharp_as_all_the_rows_allow(monkeypatch):
     scores = (estimates.mean(axis=0) - terms(whole).mean(axis=0)) / np.sqrt(between)
     assert 0.5 < np.sqrt(np.mean(scores**2)) < 1.9
     assert np.mean(between / (within / count)) < 0.6
+
+
+@pytest.mark.parametrize("bend", [np.square, lambda pair: pair * pair[:, ::-1]])
+def test_a_long_table_keeps_the_trees_where_it_is_not_linear(bend):
+    _, values, _ = low_rank(21_000, cols=4, rank=2)
+    values[:, 0] += 0.4 * bend(values[:, 1:3] / values[:, 1:3].std(axis=0))[:, 0]
+    values[::5, 0] = np.nan
+    assert "trees" in rf.fit(values).inference.findings
 
 
 def test_rare_levels_thin_columns_and_groups_are_learned_from_every_row():

@@ -91,7 +91,8 @@ def take_in(
         places = np.flatnonzero(
             [True] * cells.shape[1] if layout.modelled is None else layout.modelled
         )
-        trusted = [own for own, at in enumerate(places.tolist()) if layout.markers.at(at) == ()]
+        named = [at for at, own in layout.markers.by_column.items() if own == ()]
+        trusted = np.flatnonzero(np.isin(places, named)).tolist()
         refuse_suspects(cells, [*trusted, *cells.categorical])
     return TakenIn(cells, layout)
 

@@ -19,8 +19,6 @@ from rankfill.kernels.condition import RowCells, RowModel, signal_moments, signa
 from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.kernels.rows import SINGLE_PRECISION_LIMIT, Pattern, pack, solve_rows
 
-_KEPT_NUMBERS = 2**23
-"""The states of all rows are kept if they take no more."""
 _LAW_DRAWS = 16
 
 
@@ -31,6 +29,8 @@ class Conditional:
     law: RowLaw
     encoding: Encoding
     cells: RowCells
+    kept_numbers: int = 2**23
+    """The states of all rows are kept if they take no more. Else each question finds its own."""
 
     @property
     def draw_shape(self) -> tuple[int, int]:
@@ -161,7 +161,7 @@ class Conditional:
 
     @cached_property
     def _all_states(self) -> RowStates | None:
-        if self._height * self._model.complete[: -len(self._doubt)].size > _KEPT_NUMBERS:
+        if self._height * self._model.complete[: -len(self._doubt)].size > self.kept_numbers:
             return None
         return RowStates.of(self._cells, self._model, np.arange(self._height + 1))
 

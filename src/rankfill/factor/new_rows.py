@@ -114,7 +114,12 @@ def _square_root(block: Array) -> Array:
 
 def _leading_columns(root: Array, count: int) -> Array:
     """At most `count` columns L for which LLᵀ is nearest to root·rootᵀ, the faint left out."""
-    if root.shape[1] > len(root):
+    if min(root.shape) > 4 * count:  # Subspace iteration, where a whole SVD would take seconds.
+        basis = root[:, : 2 * count]
+        for _ in range(3):
+            basis = np.linalg.qr(root @ (root.T @ basis))[0]
+        root = basis @ _square_root(root.T @ basis)
+    elif root.shape[1] > len(root):
         root = _square_root(root.T)
     vectors, values, _ = np.linalg.svd(root, full_matrices=False)
     count = min(count, max(1, int((values**2 > _FAINTEST).sum())))

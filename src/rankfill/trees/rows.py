@@ -34,10 +34,14 @@ def training_rows(cells: Observations, seed: int) -> Array:
     """As many rows as are worth learning from, at random, whatever their order in the table."""
     rng, filled = np.random.default_rng([seed, 2]), np.flatnonzero(cells.row_counts)
     factors = rng.integers(2**63, size=cells.shape[1]).astype(np.uint64) * 2 + 1
-    bits = cells.values.view(np.uint64)
-    bits = (bits ^ (bits >> 31)) + 1
-    bits *= factors[cells.cols]
-    hashes = np.add.reduceat(bits, cells.row_starts[filled])
+
+    def hashed(rows: Array) -> Array:
+        own = slice(cells.row_starts[rows[0]], cells.row_starts[rows[-1] + 1])
+        bits = cells.values[own].view(np.uint64)
+        bits = ((bits ^ (bits >> 31)) + 1) * factors.take(cells.cols[own])
+        return np.add.reduceat(bits, cells.row_starts[rows] - own.start)
+
+    hashes = np.concatenate(list(map(hashed, np.array_split(filled, 1 + len(filled) // 2048))))
     count = min(MOST_ROWS, max(_TRAINING_CELLS // cells.shape[1], 3000), len(filled))
     return np.asarray(filled[np.argsort(hashes)[rng.choice(len(filled), count, replace=False)]])
 

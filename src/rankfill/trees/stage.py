@@ -15,6 +15,7 @@ from rankfill.estimates.base import TypedPosterior
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, find_codings
 from rankfill.trees.rows import dense_rows, training_rows
+from rankfill.trees.screen import departs
 from rankfill.trees.stacking import factor_weights
 from rankfill.trees.table import Probes, TableModel, fit_table
 
@@ -82,6 +83,12 @@ def fit_stage(
         return None
 
     held_out, trial = validation()
+    if (
+        cells.shape[0] > 2 * len(rows)
+        and not tied.any()
+        and not departs(cells, held_out, trial, seed)
+    ):
+        return None
     probed = np.unique(held_out.rows[wanted[held_out.cols]])
     probed = np.sort(np.random.default_rng(seed).permutation(probed)[:_PROBES])
     truth = _table(replace(held_out, groups=()), probed, columns, ())

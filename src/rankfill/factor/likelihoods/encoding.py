@@ -19,7 +19,7 @@ from rankfill.factor.likelihoods.numeric import Numeric
 from rankfill.factor.likelihoods.transform import Transform
 
 L = TypeVar("L", bound=Likelihood)
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**15
 _SINGLE_PRECISION_CELLS = 20_000_000
 """With more cells, the memory is worth more than digits past the seventh."""
 
@@ -112,10 +112,12 @@ class Encoding:
         if not varied[cells.column_counts > 0].all():
             cells = cells.select(varied[cells.cols])
         if self.extras[-1] > cells.shape[1]:
-            source, cols, values, bins = self._encode(cells.cols, cells.values)
-            rows = cells.rows[source]
-            order = np.argsort(rows.astype(np.int64) * self.extras[-1] + cols, kind="stable")
-            rows, cols, values, bins = (each[order] for each in (rows, cols, values, bins))
+            starts = cells.row_starts[cells.rows[::_CHUNK_CELLS]].tolist()
+            parts = [
+                self._in_order(cells, slice(*ends))
+                for ends in pairwise([0, *starts[1:], cells.count])
+            ]
+            rows, cols, values, bins = map(np.concatenate, zip(*parts, strict=True))
         else:  # Each cell has one latent cell, so the positions need no copy.
             rows, cols = cells.rows, cells.cols
             values, bins = np.empty(cells.count, dtype), np.empty(cells.count, np.int32)
@@ -126,6 +128,13 @@ class Encoding:
         if bins.max(initial=-1) < 0:
             return latent, None
         return latent, bins.astype(np.int8 if len(self.edges) < 128 else np.int32, copy=False)
+
+    def _in_order(self, cells: Observations, whole_rows: slice) -> list[Array]:
+        """The rows, columns, targets and bins of some latent cells, sorted."""
+        source, cols, values, bins = self._encode(cells.cols[whole_rows], cells.values[whole_rows])
+        rows = cells.rows[whole_rows][source]
+        order = np.argsort(rows.astype(np.int64) * self.extras[-1] + cols, kind="stable")
+        return [each[order] for each in (rows, cols, values, bins.astype(np.int32))]
 
     def _encode(self, cols: Array, values: Array) -> list[Array]:
         """For each latent cell: its observed cell, its column, its target and its bin."""

@@ -57,7 +57,7 @@ def _direction(
         weights.append(step @ rest / (step @ change))
         rest -= weights[-1] * change
     # The blocks of the preconditioner overlap, so that its plain step would overshoot.
-    scale = 0.6
+    scale = 0.85
     if pairs:
         step, change = pairs[-1]
         scale = float(np.clip(step @ change / (change @ precondition(change)), 0.2, 1))

@@ -6,7 +6,7 @@ about the means. This is the Kronecker factoring of Martens and Grosse (2015).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Kronecker:
     spreads: Array
     right: Array | None
     """None for the identity."""
+    halved: Array | None = None
+    """Orthonormal columns along which N has half the variance."""
 
     @classmethod
     def of(cls, information: Array, by_column: Array, products: Array, by_term: Array) -> Kronecker:
@@ -65,11 +67,22 @@ class Kronecker:
 
     def times(self, gradient: Array) -> Array:
         inner = self.left.T @ (gradient if self.right is None else gradient @ self.right)
-        return self.coloured(inner * self.spreads)
+        return self.coloured(self._shrunk(inner * self.spreads))
 
     def coloured(self, normals: Array) -> Array:
-        out = self.left @ (normals * self.spreads)
+        out = self.left @ (self._shrunk(normals) * self.spreads)
         return np.asarray(out if self.right is None else out @ self.right.T)
+
+    def halved_along(self, loadings: Array) -> Kronecker:
+        """Along the loadings' own span the likelihood has twice the curvature, since a change
+        there moves the covariance through both of its factors."""
+        whitened = np.linalg.solve(self.left, loadings) / self.spreads[:, -1:]
+        return replace(self, halved=np.linalg.qr(whitened)[0])
+
+    def _shrunk(self, inner: Array) -> Array:
+        if self.halved is None:
+            return inner
+        return np.asarray(inner - (1 - 0.5**0.5) * self.halved @ (self.halved.T @ inner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +96,9 @@ class Covariance:
     cuts: Array
 
     @classmethod
-    def of(cls, sums: Sums, information: Array, prior: Prior, group_shares: Array) -> Covariance:
+    def of(cls, sums: Sums, loadings: Array, prior: Prior, group_shares: Array) -> Covariance:
         """`group_shares` are the (groups,) shares of the rows; 0 for a new group."""
+        information = sums.products[0]
         ones, one = np.ones(len(information)), np.ones(1)
         effects = tuple(
             Kronecker.of(information, spreads, group_shares[prior.labelling == at], one)
@@ -92,7 +106,9 @@ class Covariance:
         )
         return cls(
             Kronecker.of(information, _MEAN_SPREAD * ones, one, one),
-            Kronecker.of(information, ones, sums.factor_products, prior.factor_spreads),
+            Kronecker.of(
+                information, ones, sums.factor_products, prior.factor_spreads
+            ).halved_along(loadings),
             effects,
             1 / (sums.noise_information + _NOISE_SPREAD**-2),
             np.linalg.inv(sums.cut_information + np.eye(sums.cut_information.shape[1])),

@@ -39,13 +39,11 @@ class LaplaceSampler:
     def step(
         self, state: FactorAnalysis, rng: np.random.Generator, phase: Phase
     ) -> tuple[FactorAnalysis, Statistics]:
-        at, covariance, span = self.mode.at, self._covariance, self._span
+        at, covariance = self.mode.at, self._covariance
         normals = rng.standard_normal((len(at.mean), 2 + at.loadings.shape[1]))
-        # Along the loadings' own span, the likelihood has twice the Kronecker product's curvature.
-        inner = normals[:, 2:] - (1 - 0.5**0.5) * span @ (span.T @ normals[:, 2:])
         state = FactorAnalysis(
             (at.mean + covariance.mean.coloured(normals[:, :1]))[:, 0],
-            at.loadings + covariance.loadings.coloured(inner),
+            at.loadings + covariance.loadings.coloured(normals[:, 2:]),
             self.mode.likelihood.noise_at(at.noise + self._noise_spreads * normals[:, 1]),
         )
         return state, {"noise": float(np.sqrt(state.noise @ self._noise_weights))}
@@ -65,13 +63,6 @@ class LaplaceSampler:
     @cached_property
     def _noise_spreads(self) -> Array:
         return np.asarray(np.sqrt(self._covariance.noise).clip(max=0.5))
-
-    @cached_property
-    def _span(self) -> Array:
-        """An orthonormal basis of the whitened loadings."""
-        own = self._covariance.loadings
-        whitened = own.left.T @ self.mode.at.loadings / own.spreads[:, -1:]
-        return np.asarray(np.linalg.qr(whitened)[0])
 
     @cached_property
     def _noise_weights(self) -> Array:

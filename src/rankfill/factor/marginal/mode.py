@@ -111,7 +111,7 @@ class Mode:
     @property
     def covariance(self) -> Covariance:
         assert self.sums is not None
-        return Covariance.of(self.sums, self.information, self.prior, self.group_shares)
+        return Covariance.of(self.sums, self.at.loadings, self.prior, self.group_shares)
 
     def _surveyed(self, rows: Array, threads: Threads, *, reweigh: bool = True) -> Mode:
         """With the factors on their principal axes, the curvature, and empirical Bayes priors."""

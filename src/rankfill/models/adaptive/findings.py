@@ -26,6 +26,7 @@ _AXES = {
     (True, True): "both",
 }
 _SAMPLE_CELLS = 2000
+_SEARCHED_CELLS = 2**20
 _NAMED_COLUMNS = 8
 TAIL_DOUBT = 0.6
 """How far the depth of a censored tail is misjudged in real tables, as a log ratio."""
@@ -147,15 +148,17 @@ def _holes_are_low(
     measured &= encoding.varied[encoding.types[:-1]] & (cells.column_counts > 0)
     if cells.density < 0.2 or not measured.any():
         return False
-    holes = np.tile(measured, (cells.shape[0], 1))
-    holes[cells.rows, cells.cols] = False
+    height = min(cells.shape[0], max(_SAMPLE_CELLS, _SEARCHED_CELLS // width))
+    own = slice(cells.row_starts[height])
+    holes = np.tile(measured, (height, 1))
+    holes[cells.rows[own], cells.cols[own]] = False
     places = np.flatnonzero(holes)
-    if len(places) < 20:
+    if len(places) < 20 or not measured[cells.cols[own]].any():
         return False
     at = np.divmod(
         rng.choice(places, min(len(places), _SAMPLE_CELLS), replace=False), holes.shape[1]
     )
-    seen = rng.choice(np.flatnonzero(measured[cells.cols]), _SAMPLE_CELLS)
+    seen = rng.choice(np.flatnonzero(measured[cells.cols[own]]), _SAMPLE_CELLS)
     low, usual = signal(*at), signal(cells.rows[seen], cells.cols[seen])
     # The chance that a hole is fitted below an observed cell. Holes in one row or run count once.
     chance = 1 - np.sort(usual).searchsorted(low).mean() / len(usual)

@@ -48,6 +48,8 @@ _EXCERPT_LINES = 500
 _VALIDATION_ROWS = 6000
 _LEAST_NOISE = 1e-7
 """Under this variance on the latent scale, rounding would swamp the curvature."""
+_KEPT_IF_WIDE = 2**25
+"""Questions go row by row, and so come back to each column of a wide matrix."""
 _FAR_FROM_MODE = 1.0
 _FAINTEST = 0.05
 
@@ -166,6 +168,9 @@ def fit_wide(
     assert isinstance(found.latents, Conditional)
     return replace(
         fit[0],
-        estimate=FactorPosterior(Transposed(found.latents), replace(found.encoding, types=kinds)),
+        estimate=FactorPosterior(
+            Transposed(replace(found.latents, kept_numbers=_KEPT_IF_WIDE)),
+            replace(found.encoding, types=kinds),
+        ),
         types=ColumnTypes(setup.types.distinct, kinds[:-1]),
     )

@@ -25,9 +25,9 @@ def is_sorted(cells: Observations, axis: int) -> bool:
     stride = 1 + cells.shape[axis] // _MOST_LINES
     places = (cells.cols, cells.rows) if axis else (cells.rows, cells.cols)
     crossing = cells.shape[1 - axis]
-    if crossing * cells.shape[axis] // stride > 2**24:
+    if crossing > _MOST_LINES or crossing * cells.shape[axis] // stride > 2**24:
         return False
-    kept = places[0] % stride == 0
+    kept = np.flatnonzero((np.arange(cells.shape[axis]) % stride == 0)[places[0]])
     table = np.full((-(-cells.shape[axis] // stride), crossing), np.nan)
     table[places[0][kept] // stride, places[1][kept]] = cells.values[kept]
     steps, seen = np.diff(table, axis=0), ~np.isnan(table)

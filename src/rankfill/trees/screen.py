@@ -1,0 +1,66 @@
+"""Whether a long table departs from the factor model at all.
+
+The stage learns from a sample of the rows. Where the factor model, which learns from all of them,
+is right, the stage would add only time and the error of that sample.
+"""
+
+import numpy as np
+from scipy.special import chdtri, ndtri
+
+from rankfill.arrays import Array
+from rankfill.data.observations import Observations
+from rankfill.estimates.base import TypedPosterior
+from rankfill.trees.rows import dense_rows
+
+_DRAWS = 9
+_BINS = 6
+_FALSE_ALARMS = 0.002
+"""The chance that each of the two tests fails a table that the factor model fits."""
+
+
+def departs(
+    cells: Observations, held_out: Observations, posterior: TypedPosterior, seed: int
+) -> bool:
+    """Test the held-out cells' ranks among their draws, which should be uniform come what may.
+
+    One test is of each column's histogram of ranks. The other is of the ranks' normal scores, and
+    of their sizes, against bins of the rest of the row and against products of its cells.
+    """
+    rng, width = np.random.default_rng([seed, 3]), cells.shape[1]
+    rows, cols = held_out.rows.astype(np.int64), held_out.cols.astype(np.int64)
+    draws = posterior.sample(rows, cols, "value", np.arange(_DRAWS))
+    ties = (draws == held_out.values).sum(axis=0) + 1
+    ranks = (draws < held_out.values).sum(axis=0) + rng.random(len(rows)) * ties
+    scores = ndtri(np.clip(ranks / (_DRAWS + 1), 1e-9, 1 - 1e-9))
+    targets = np.stack([scores, (np.abs(scores) - 0.7979) / 0.6028])
+
+    lines, places = np.unique(rows, return_inverse=True)
+    table = dense_rows(cells, lines)
+    table[places, cols] = np.nan
+    shares = _mid_shares(table)
+    bins = (np.floor(shares * _BINS)[..., None] == np.arange(_BINS)).reshape(len(lines), -1)
+    centred = np.nan_to_num(shares - 0.5)
+    tests = 2 * width * (width * _BINS + width**2 / 2)
+    for column in np.unique(cols):
+        own = np.flatnonzero(cols == column)
+        counts = np.bincount(ranks[own].astype(int), minlength=_DRAWS + 1)
+        if counts.var() * len(counts) / counts.mean() > chdtri(_DRAWS, _FALSE_ALARMS / width):
+            return True
+        flags, others = bins[places[own]].astype(float), centred[places[own]]
+        sums = np.hstack(
+            [targets[:, own] @ flags, (others.T * targets[:, None, own] @ others).reshape(2, -1)]
+        )
+        variances = np.append(flags.sum(axis=0), (others**2).T @ others**2)
+        if (sums**2 > chdtri(1, _FALSE_ALARMS / tests) * (variances + 1e-9)).any():
+            return True
+    return False
+
+
+def _mid_shares(table: Array) -> Array:
+    """The share of its column that lies under each value, ties counting half; NaN in the holes."""
+    shares = np.full(table.shape, np.nan)
+    for values, out in zip(table.T, shares.T, strict=True):
+        seen = ~np.isnan(values)
+        _, places, counts = np.unique(values[seen], return_inverse=True, return_counts=True)
+        out[seen] = ((np.cumsum(counts) - counts / 2) / max(1, counts.sum()))[places]
+    return shares
