@@ -175,6 +175,10 @@ def test_draws_differ_from_call_to_call_and_are_joint(mixed):
     first, second = imputer.transform(new), imputer.transform(new)
     assert (first["y"] != second["y"]).mean() > 0.95  # Two draws may have one donor.
     assert first["y"].corr(first["arm"] == "drug") > 0.5
+    # One call's rows share one draw of the parameters, so the share is taken over several.
+    sites = new.assign(site=np.arange(400) % 8 + 1)
+    drawn = np.mean([imputer.transform(sites)["arm"] == "drug" for _ in range(8)])
+    assert drawn == pytest.approx((mixed[1]["arm"].dropna() == "drug").mean(), abs=0.08)
     given = imputer.transform(new.assign(arm="drug"))["y"]
     assert (given.mean(), given.std()) == pytest.approx((4, 1), abs=0.6)
 

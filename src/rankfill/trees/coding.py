@@ -16,7 +16,7 @@ _GRID_NODES = 1024
 _LOG_GAPS = np.array([0.003, 0.01, 0.03, 0.1, 0.3])
 """How far from the values a logarithm's origin may lie, as shares of their range."""
 _OUTLYING = 3.0
-"""Values are clipped at this many central 90% ranges from that range."""
+"""A value this many central 90% ranges outside that range is wild, and is set aside."""
 _MARGIN = 0.2
 """How far a continuous law may pass the observed range, as a share of it."""
 
@@ -38,7 +38,7 @@ class Coding:
     centre: float = 0.0
     spread: float = 1.0
     reach: tuple[float, float] = (-np.inf, np.inf)
-    """The least and the greatest score."""
+    """Scores are clipped here, and a value that reaches either end is wild."""
     grid: Array | None = None
     """The values at evenly spaced scores from `ends[0]` to `ends[1]`."""
     ends: tuple[float, float] = (0.0, 1.0)
@@ -74,9 +74,11 @@ class Coding:
         )
 
     def encode(self, values: Array) -> Array:
-        """(..., entries), NaN for a hole and for a level that the column never had."""
+        """(..., entries), NaN for a hole, a wild value and a level that the column never had."""
         if self.indicators is None:
-            return self.scores(values)[..., None]
+            scores = self.scores(values)
+            wild = (scores == self.reach[0]) | (scores == self.reach[1])
+            return np.where(wild, np.nan, scores)[..., None]
         return np.vstack([self.indicators, np.full(self.entries, np.nan)])[self.classes(values)]
 
     def places(self, scores: Array) -> Array:
@@ -141,9 +143,10 @@ def _find_coding(values: Array, kind: ColumnType) -> Coding:
     heaped &= (~heaped).sum() > 1
     rest = np.repeat(distinct[~heaped], counts[~heaped])
     coding = _standardised(_transform(distinct[heaped], rest, distinct), values, rest)
+    rest = rest[~np.isnan(coding.encode(rest)[:, 0])]
     low, high = coding.scores(rest[[0, -1]]).tolist()
     if repeats:
-        grid, support = coding.values(np.linspace(low, high, _GRID_NODES)), distinct[~heaped]
+        grid, support = coding.values(np.linspace(low, high, _GRID_NODES)), np.unique(rest)
         grid = support[((support[1:] + support[:-1]) / 2).searchsorted(grid)]
         return replace(coding, grid=grid, ends=(low, high))
     bounds = min(kind.bounds[0], rest[0]), max(kind.bounds[1], rest[-1])
@@ -178,8 +181,12 @@ def _transform(atoms: Array, rest: Array, distinct: Array) -> Coding:
     sample, normal = rest[(shares * len(rest)).astype(int)], ndtri(shares)
     extent = float(sample[-1] - sample[0]) or float(rest[-1] - rest[0])
     rising = 2 * sample[50] < sample[0] + sample[-1]
-    # The short end, which one wild cell must not move far.
-    end = np.clip(distinct[0 if rising else -1], sample[0] - extent / 4, sample[-1] + extent / 4)
+    # The short end, which one wild cell must not move.
+    near = distinct[
+        np.abs(distinct - sample[50]) <= 1.5 * np.abs(sample[0 if rising else -1] - sample[50])
+    ]
+    near = np.r_[near, atoms[np.abs(atoms - sample[50]) < extent]]
+    end = near.min() if rising else near.max()
     trials = [Coding(atoms, origin=float(end), width=extent)]
     for gap in (extent * _LOG_GAPS).tolist():
         origin = float(end) - (gap if rising else -gap)
@@ -196,7 +203,8 @@ def _standardised(coding: Coding, values: Array, rest: Array) -> Coding:
     if low == high:
         low, high = coding.scores(rest[[0, -1]])
     reach = np.array([low, high]) + _OUTLYING * (high - low) * np.array([-1, 1])
-    kept = np.r_[reach, coding.scores(coding.atoms)]
+    atoms = coding.scores(coding.atoms)
+    kept = np.r_[reach, atoms - (high - low), atoms + (high - low)]
     scores = coding.scores(values).clip(kept.min(), kept.max())
     centre, spread = float(scores.mean()), _spread(scores)
     low, high = (float((end - centre) / spread) for end in (kept.min(), kept.max()))

@@ -19,7 +19,7 @@ from rankfill.trees.coding import Coding
 from rankfill.trees.forest import Forest, Grower
 from rankfill.trees.matches import Matches, RareValues, group_correlation
 from rankfill.trees.regression import ColumnRegression, Prediction, fit_regression
-from rankfill.trees.stacking import BIAS_COST, simplex_weights
+from rankfill.trees.stacking import BIAS_COST, doubts, simplex_weights
 from rankfill.trees.terms import CoefficientErrors
 
 _TREES = 48
@@ -27,6 +27,7 @@ _RESIDUAL_LEAVES = np.array([200, 40, 6])
 _VALUE_LEAVES = np.array([100, 25, 6, 2])
 _CANDIDATES = 8
 """The donors that compete for one draw."""
+_FEW_TERMS = 15
 _RESOLUTION = 1024
 
 
@@ -172,8 +173,6 @@ def fit_conditional(
     classes, scores = coding.classes(values), coding.encode(values)[:, 0]
     rest, residuals = np.flatnonzero(classes == len(coding.atoms)), np.zeros(count)
     if coding.grid is not None:
-        values = values.copy()
-        values[rest] = values[rest].clip(coding.grid[0], coding.grid[-1])
         residuals[rest] = (scores[rest] - prediction.centres[rest]) / prediction.scales[rest]
         rest = rest[np.argsort(residuals[rest], kind="stable")]
     standard = (values - values.mean()) / values.std()
@@ -213,7 +212,7 @@ def fit_conditional(
         matched = np.stack([base + trust.T[..., None] * moves] * 2)
     candidates = np.concatenate([base + shifts, matched, direct], axis=1)
     basis = np.zeros((count, 0)) if fitted is None else fitted.basis
-    weights = _weigh(candidates[:, :, :count] - outputs, basis, on_values.repeats)
+    weights, excess = _weigh(candidates[:, :, :count] - outputs, basis, on_values.repeats)
     predicted = np.einsum("c,hcpk->hpk", weights, candidates[:, :, count:])
 
     own, match_weights, others = np.split(weights, [shifts.shape[1], -len(_VALUE_LEAVES)])
@@ -228,6 +227,11 @@ def fit_conditional(
         copies = round(weight * _TREES)
         trees += [on_values.grow(leaf, offset=count) for _ in range(copies)]
         tree_weights += [weight / copies for _ in range(copies)]
+    if len(rest):
+        # The final mixtures are twice as many as the cross-fitted ones, and a little more precise.
+        excess = excess / max(own.sum(), 0.1) + 0.08 * regression.blend[2:].sum()
+        narrowing = 1 - np.sqrt(np.clip(1 - excess, 0.5, 1))
+        residuals[rest] -= narrowing * (residuals[rest] - residuals[rest].mean())
     forest = np.r_[residuals, values], Forest.of(trees), np.array(tree_weights), shifted
     pairs = np.zeros((2, 0), int) if fitted is None else fitted.terms.pairs
     errors = CoefficientErrors.of(filled[:count], slice(first, first + coding.entries), pairs, rng)
@@ -238,20 +242,27 @@ def fit_conditional(
     return Learned(law, predicted, (grouped, 0.0 if fitted is None else fitted.curved))
 
 
-def _weigh(errors: Array, basis: Array, repeats: int) -> Array:
+def _weigh(errors: Array, basis: Array, repeats: int) -> tuple[Array, float]:
     """The candidates' weights, from their (2, candidates, rows, outputs) errors.
 
     The product of two independent sets' errors is free of the trees' own noise, so it estimates the
     loss of an endless forest. Their difference shows what a finite one adds. Departures from the
     first candidate along the regression's `basis` would bias slopes, and cost extra.
+
+    Also returns the variance that mixing adds, over the first candidate's squared error: a mixture
+    of calibrated laws is too wide by twice the variance of their means (Gneiting and Ranjan, 2013).
     """
     one, two = errors.reshape(2, errors.shape[1], -1)
     gram, noise = one @ two.T, np.square(one - two).sum(axis=1) * repeats / 2
     one, two = (basis.T @ (errors - errors[:, :1])).reshape(2, errors.shape[1], -1)
-    gram += BIAS_COST * one @ two.T
-    weights = simplex_weights((gram + gram.T) / 2, noise / _TREES)
+    # Many slopes depart from the regression's by its own noise alone.
+    losses = gram + BIAS_COST * min(1, _FEW_TERMS / max(basis.shape[1], 1)) ** 2 * one @ two.T
+    costs = noise / _TREES + doubts(errors.mean(axis=0)) * 0.75
+    weights = simplex_weights((losses + losses.T) / 2, costs)
     weights[weights * _TREES < 0.6] = 0
-    return np.asarray(weights / weights.sum())
+    weights /= weights.sum()
+    excess = 2 * (weights @ np.diag(gram) - weights @ gram @ weights) / (gram[0, 0] + 1e-300)
+    return weights, float(excess)
 
 
 def _mean_and_slope(

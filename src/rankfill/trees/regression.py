@@ -13,7 +13,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.trees.coding import Coding
-from rankfill.trees.stacking import simplex_weights
+from rankfill.trees.stacking import doubts, simplex_weights
 from rankfill.trees.terms import FittedTerms, Terms, fit_terms
 
 _NEWTON_STEPS = 12
@@ -88,8 +88,9 @@ def fit_regression(
 ) -> tuple[ColumnRegression, Prediction, FittedTerms | None]:
     """From the first rows, which have these `values`. The prediction is cross-fitted, for all."""
     count, entries, classes = len(values), coding.encode(values), coding.classes(values)
-    errors = (moments[:count, :, 0] - entries[..., None]).reshape(-1, moments.shape[3])
-    blend = simplex_weights(errors.T @ errors / len(errors), np.zeros(errors.shape[1]))
+    errors = np.moveaxis(moments[:count, :, 0] - entries[..., None], 2, 0)
+    costs, errors = doubts(errors) * [0, 0, 0.5, 0.5], errors.reshape(len(errors), -1)
+    blend = simplex_weights(errors @ errors.T, costs)
     regression, fitted = ColumnRegression(coding, blend, np.zeros(0)), None
     crossed, variances = regression.blended(moments)
     means = crossed[:count]

@@ -37,6 +37,16 @@ def simplex_weights(gram: Array, costs: Array) -> Array:
     return np.asarray(weights.clip(0) / weights.clip(0).sum())
 
 
+def doubts(errors: Array) -> Array:
+    """(candidates,) the standard error of what moving from the first one to each gains.
+
+    As a cost, it keeps a few rows with large errors from giving weight to noise. `errors` are
+    (candidates, rows, outputs).
+    """
+    gains = np.einsum("crk,rk->cr", errors - errors[0], errors[0])
+    return np.asarray(2 * np.sqrt(np.square(gains).sum(axis=1)))
+
+
 def factor_weights(errors: list[Array], biases: Array) -> Array:
     """(columns,) the factor model's weight in a mixture with the stage, by least squares.
 

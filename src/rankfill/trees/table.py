@@ -107,6 +107,7 @@ def fit_table(
     """
     count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
     encoded, extra = encode(codings, table), encode(codings, probes.table)
+    table = np.where(np.isnan(encoded[:, edges[:-1]]), np.nan, table)
     folds = np.r_[np.arange(count), probes.places] % FOLDS
     ensemble, rare = Ensemble.fit(encoded, edges, seed, threads), RareValues.of(encoded)
 

@@ -63,10 +63,10 @@ def fit_terms(scores: Array, means: Array, filled: Array, own: int, folds: Array
     # Where terms are few and rows many, even weak ones cost little to keep.
     linear += 5 * max(np.log(20 / len(others)), 0) * min(count / (40 * len(others)), 1) ** 2
 
-    # Score tests of all products at once. Half of the variance is robust to uneven noise.
+    # Score tests of all products at once. The variance is robust to uneven noise.
     table = table.clip(-_REACH, _REACH)
     squares, sums = table**2, (table.T * residuals) @ table
-    weights = (residuals**2 + np.float32(noise)) / 2
+    weights = residuals**2 + np.float32(noise / 4)
     spreads = (squares.T * weights) @ squares - (table.T @ table) ** 2 * noise / count
     statistics = np.triu(sums**2 / np.maximum(spreads, 1e-3 * count * noise))
     chances = _chance(len(others)) + 1, _chance(len(others) ** 2 / 2) + 3
