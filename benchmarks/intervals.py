@@ -1,16 +1,19 @@
 """Intervals where scattered holes would flatter them: gaps, limits, regressions and photographs.
 
-python -m benchmarks.intervals DATA_FOLDER [--only runs blocks censored pooled photos]
+python -m benchmarks.intervals DATA_FOLDER [--only STUDY ...]
 """
 
 import argparse
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from sklearn.impute import KNNImputer
 
 import rankfill as rf
 from benchmarks.sets import table_split
+from benchmarks.tables import Table
 
 
 def report(label, splits, **options):
@@ -103,8 +106,50 @@ def photos(folder):
         )
 
 
+def plasma(folder):
+    """Few samples of many peptides, either way round, beside column means and `KNNImputer`."""
+    file = np.load(folder / "plasma.npz")
+    for count in (8, 12, len(file["values"])):
+        values, test = file["values"][:count].astype(float), file["test"][:count]
+        kept = (~np.isnan(values) & ~test).any(axis=0)
+        values, test = values[:, kept], test[:, kept]
+        training = np.where(test, np.nan, values)
+        peers = np.nanmean(training, axis=0), KNNImputer().fit_transform(training)
+        errors = (np.sqrt(np.mean((fill - values)[test] ** 2)) for fill in peers)
+        print("plasma, {} rows: column means {:.3f}, KNNImputer {:.3f}".format(count, *errors))
+        for label, turn in (("  as it is", np.asarray), ("  transposed", np.transpose)):
+            report(label, [replace(table_split(turn(values), turn(test)), unit=1.0)])
+
+
+def probabilities(folder):
+    """Stated probabilities of every level of the hidden labels, in ten bins, against the truth."""
+    for path in sorted((folder / "tables").glob("*.npz")):
+        table = Table.load(path)
+        if table.numeric.all():
+            continue
+        fit, stated, actual = rf.fit(table.frame(), missing=(), workers=1), [], []
+        for j in np.flatnonzero(~table.numeric):
+            column, hidden = table.columns[j], table.test[:, j]
+            own = fit.probabilities(column["name"])[hidden]
+            truth = np.array(column["levels"], object)[table.values[hidden, j].astype(int)]
+            stated.append(own.to_numpy().ravel())
+            actual.append((truth[:, None] == own.columns.to_numpy(object)).ravel())
+        stated, actual = np.concatenate(stated), np.concatenate(actual)
+        bins = (10 * stated).astype(int).clip(max=9)
+        gaps = np.bincount(bins, actual - stated)
+        worst = np.abs(gaps / np.sqrt(np.bincount(bins, stated * (1 - stated)) + 1e-9)).max()
+        print(
+            f"{path.stem}: calibration error {np.abs(gaps).sum() / len(bins):.4f}, "
+            f"worst bin {worst:.1f} standard errors",
+            flush=True,
+        )
+
+
 def main():
-    studies = {study.__name__: study for study in (runs, blocks, censored, pooled, photos)}
+    studies = {
+        study.__name__: study
+        for study in (runs, blocks, censored, plasma, probabilities, pooled, photos)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=studies, default=list(studies))
