@@ -95,15 +95,9 @@ def photos(folder):
             fit = rf.fit(np.where(seen, noisy, np.nan), noise=0.1, workers=1)
             lower, upper = fit.interval(level=0.95, of="signal")
             rmse = np.sqrt(np.mean((fit.denoised() - clean) ** 2))
-            scores.append(
-                (rmse, np.mean((lower <= clean) & (clean <= upper)), fit.diagnostics.converged)
-            )
-        rmse, coverage, converged = np.mean(scores, axis=0)
-        print(
-            f"photographs, {label}: RMSE {rmse:.4f}, 95% signal coverage {coverage:.1%}, "
-            f"converged {converged:.0%}",
-            flush=True,
-        )
+            scores.append((rmse, np.mean((lower <= clean) & (clean <= upper))))
+        rmse, coverage = np.mean(scores, axis=0)
+        print(f"photographs, {label}: RMSE {rmse:.4f}, 95% signal coverage {coverage:.1%}")
 
 
 def plasma(folder):
