@@ -43,7 +43,8 @@ def fit(
     ----------
     data
         An array with NaN for missing, a masked array, a pandas or polars frame or Series, a SciPy
-        sparse array (stored entries are observed, zeros too) or `Cells`. It is never changed.
+        sparse array (stored entries are observed, zeros too) or `Cells`; or a picture as
+        (height, width, bands). It is never changed.
     model
         `Adaptive()` if left out.
     noise
