@@ -58,8 +58,6 @@ class Whitening:
             out -= self.parameters.slopes.offsets(self.design)
             for lag, matrix in enumerate(self.matrices, 1):
                 out[lag:] -= residuals[:-lag] @ matrix.T
-            steps = block.regression_steps  # Shrinking the slopes may have moved the mean.
-            out -= np.average(out[steps], axis=0, weights=self.parameters.weights[steps])
         steps, filters = block.uneven_steps, self.design.filters.slopes
         out[steps] = sum(filters[:, lag] * residuals[steps - lag] for lag in self.lags)
         return out
@@ -125,6 +123,10 @@ def update(
     whitening = Whitening(design, parameters)
     errors = whitening.shocks(residuals)
     del residuals
+    if len(steps):  # Shrinking an explosive root moves the mean.
+        drift = np.average(errors[steps], axis=0, weights=(parameters.weights * shares)[steps])
+        parameters.slopes.own[:, -1] += drift
+        np.subtract(errors, drift, out=errors, where=block.kinds[:, None] == EVEN)
     parameters.covariances = _covariances(design, errors, parameters.weights, shares)
     whitened = whitening.whitened(errors)
     parameters.weights = shocks.step_weights(np.einsum("tj,tj->t", errors, whitened), block)

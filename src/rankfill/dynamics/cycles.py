@@ -137,7 +137,7 @@ def _profile(
     shocks: Array, weights: Array, timeline: Timeline, period: float
 ) -> tuple[float, Array]:
     """How well other cycles predict each step, as a z score, and that prediction."""
-    centred = shocks - timeline.moving_mean(shocks, max(period, _SHORTEST_WINDOW))
+    centred = shocks - timeline.moving_mean(shocks, period * np.ceil(_SHORTEST_WINDOW / period))
     cycles = max(timeline.elapsed[np.isfinite(timeline.elapsed)].sum() / period, 1)
     best = (0.0, np.zeros(shocks.shape))
     for bins in sorted({min(round(period), most) for most in (12, 168)}):

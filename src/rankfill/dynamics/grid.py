@@ -17,6 +17,7 @@ _LONGEST_FILLED_GAP = 4
 """Absent steps are put in as holes where they are few; longer intervals are uneven steps."""
 _MOST_SIDE_BY_SIDE = 300
 FEWEST_VALUES = 3
+_MOST_KEYS = 6
 _SAMPLE_LINES = 4000
 _SAMPLE_SERIES = 48
 
@@ -70,6 +71,8 @@ class Ordering:
     """(len(lines),) ascending from 0."""
     stamped: bool
     group_name: str | None = None
+    keys: tuple[int, ...] = ()
+    """The modelled columns that name the groups, and so are no series."""
 
     @property
     def repeats(self) -> Array:
@@ -107,17 +110,40 @@ def find_ordering(cells: Observations, axis: int, crossing: Array) -> Ordering:
     lines = np.flatnonzero(np.isfinite(times))
     lines = lines[np.argsort(times[lines], kind="stable")]
     whole = Ordering(axis, lines, times[lines], np.zeros(len(lines), np.int64), stamps is not None)
-    groupings = [] if axis else list(cells.groups)
-    if len(groupings) > 1:
-        labels = np.unique([each.codes for each in groupings], axis=1, return_inverse=True)[1]
-        name = " and ".join(each.name for each in groupings)
-        groupings.append(Grouping(name, labels.ravel(), int(labels.max()) + 1))
-    options = [_grouped(whole, each) for each in sorted(groupings, key=lambda each: each.count)]
+    if whole.stamped and not len(whole.repeats) and usual_step(np.diff(whole.times))[1] > 0.9:
+        return whole
+    found = [] if axis else _groupings(cells, whole)
+    options = [_grouped(whole, *each) for each in sorted(found, key=lambda each: each[0].count)]
     if len(whole.repeats):
         return min([whole, *options], key=_clashes)
-    if whole.stamped and usual_step(np.diff(whole.times))[1] > 0.9:
-        return whole
     return next((each for each in options if _is_smoother(each, whole, cells, crossing)), whole)
+
+
+def _groupings(cells: Observations, whole: Ordering) -> list[tuple[Grouping, tuple[int, ...]]]:
+    """What may part stacked series, with the modelled columns that it is made of.
+
+    That is a group, a complete column of labels, or all of those together. Where times repeat,
+    it may also be a complete column of whole numbers.
+    """
+    found: list[tuple[Grouping, tuple[int, ...]]] = [(each, ()) for each in cells.groups]
+    complete, numbers = np.flatnonzero(cells.column_counts == cells.shape[0]), []
+    if not len(whole.repeats):
+        complete = np.intersect1d(complete, cells.categorical)
+    complete = complete[np.argsort(~np.isin(complete, cells.categorical), kind="stable")[:_MOST_KEYS]]
+    for at, values in zip(complete.tolist(), cells.dense(complete).T, strict=True):
+        levels, codes = np.unique(values, return_inverse=True)
+        own = Grouping(cells.column_name(at).strip("'"), codes, len(levels)), (at,)
+        if at not in cells.categorical:
+            numbers += [own] * bool(4 * len(levels) <= len(values) and (levels % 1 == 0).all())
+        elif whole.stamped or np.count_nonzero(np.diff(codes)) < len(levels):
+            found.append(own)
+    if len(found) > 1 and whole.stamped:
+        codes = np.zeros(cells.shape[0], np.int64)
+        for each, _ in found:
+            codes = np.unique(codes * (each.count + 1) + each.codes + 1, return_inverse=True)[1]
+        name, keys = " and ".join(each.name for each, _ in found), sum((k for _, k in found), ())
+        found.append((Grouping(name, codes, int(codes.max()) + 1), keys))
+    return found + numbers
 
 
 def _clashes(ordering: Ordering) -> float:
@@ -125,12 +151,12 @@ def _clashes(ordering: Ordering) -> float:
     return float((len(ordering.repeats) + 0.01) * (ordering.groups[-1] + 1) ** 0.5)
 
 
-def _grouped(whole: Ordering, grouping: Grouping) -> Ordering:
+def _grouped(whole: Ordering, grouping: Grouping, keys: tuple[int, ...]) -> Ordering:
     codes = grouping.codes[whole.lines]
     order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
     _, firsts, groups = np.unique(codes[order], return_index=True, return_inverse=True)
     times = whole.times[order] if whole.stamped else 1.0 * np.arange(len(order)) - firsts[groups]
-    return Ordering(0, whole.lines[order], times, groups, whole.stamped, grouping.name)
+    return Ordering(0, whole.lines[order], times, groups, whole.stamped, grouping.name, keys)
 
 
 def _is_smoother(split: Ordering, whole: Ordering, cells: Observations, crossing: Array) -> bool:

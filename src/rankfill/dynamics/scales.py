@@ -10,6 +10,7 @@ from rankfill.arrays import Array
 
 _MIN_SKEWNESS = 1.0
 _MIN_SLOPE = 0.35
+_HIGHEST_SPIKE = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Scales:
         values -= self.centre
         values /= np.where(self.spread > 0, self.spread, 1)
         values[:, self.spread == 0] += rng.standard_normal((len(values), (self.spread == 0).sum()))
+        for series in values.T:
+            _clip_spikes(series)
         return values
 
     def standardised(self, values: Array, series: Array) -> Array:
@@ -62,6 +65,14 @@ class Scales:
         """(..., cells) values."""
         out: Array = self.centre[series] + self.spread[series] * z
         return np.where(self.root[series], np.maximum(out, 0) ** 2, out) if self.root.any() else out
+
+
+def _clip_spikes(series: Array) -> None:
+    """Bring a lone value within reach of its neighbours, or every average would carry it."""
+    seen = np.flatnonzero(~np.isnan(series))
+    sides = np.pad(series[seen], 1, mode="reflect")
+    low, high = np.minimum(sides[:-2], sides[2:]), np.maximum(sides[:-2], sides[2:])
+    series[seen] = series[seen].clip(low - _HIGHEST_SPIKE, high + _HIGHEST_SPIKE)
 
 
 def _wants_root(series: Array) -> bool:

@@ -10,9 +10,9 @@ from rankfill.arrays import Array
 from rankfill.dynamics.design import Block
 from rankfill.dynamics.validation import ErrorLaw, HeldOut
 
-_MOST_LOSS = (0.97, 1.1)
-"""Over the rival's, for scattered holes and for long gaps. Its run is a short one, and its full fit
-does better on the former; on the latter, it mixes slowly."""
+_MOST_LOSS = {"scattered": 0.97, "gaps": 1.1, "large": 1.25}
+"""Over the rival's. Its run is a short one, and its full fit does better on scattered holes. But that
+mixes slowly in long gaps, and on a matrix too large to blend it takes tens of times as long."""
 _LONG_GAP = 8
 
 
@@ -26,7 +26,7 @@ class Stack:
     """(steps,) of the rival: by least squares, and 0 where no series is observed."""
     error: ErrorLaw
     gains: bool
-    """Whether the blend errs less than the rival alone, in absolute and squared error together."""
+    """Whether the blend is to be preferred to the rival alone."""
 
     @classmethod
     def of(cls, whole: Block, held: HeldOut, rival: Array | None, *, blend: bool) -> Stack:
@@ -41,7 +41,8 @@ class Stack:
             weight = np.clip(moment / (shifts @ shifts + 1e-300), 0, 1)
             errors, weights = errors - weight * shifts, weight * (seen > 0)
             starts = (whole.holes[1:] & ~whole.holes[:-1]).sum() + whole.holes[0].sum()
-            most = _MOST_LOSS[bool(whole.holes.sum() >= _LONG_GAP * max(starts, 1))]
+            holes = "gaps" if whole.holes.sum() >= _LONG_GAP * max(starts, 1) else "scattered"
+            most = _MOST_LOSS[holes if blend else "large"]
             gains = _loss(errors[scored]) < most * _loss(theirs[scored])
         error = ErrorLaw.of(errors / held.spreads, held.runs)
         return cls(rival if weights.any() else None, weights, error, gains)
@@ -53,4 +54,5 @@ class Stack:
 
 
 def _loss(errors: Array) -> float:
+    """Absolute and squared error count alike."""
     return float(np.sqrt(np.abs(errors).sum() * np.linalg.norm(errors)))

@@ -89,7 +89,7 @@ class InTime:
         cells, axis = task.observations, self.ordering.axis
         rng = np.random.default_rng([task.settings.seed, 2])
         types = _likelihoods(cells, self.spec.shared_units, self.bounds).types
-        followed = _followed(cells, types, axis)
+        followed = np.setdiff1d(_followed(cells, types, axis), self.ordering.keys).astype(int)
         if not len(followed):
             return None
         others = np.setdiff1d(np.arange(cells.shape[1 - axis]), followed)

@@ -35,6 +35,8 @@ def find_time_axis(
     if not len(crossing):
         return None, ()
     ordering = find_ordering(cells, axis, crossing)
+    if not len(crossing := np.setdiff1d(crossing, ordering.keys).astype(int)):
+        return None, ()
     steps, alone = len(ordering.lines), cells.shape[1 - axis] == 1
     if len(ordering.repeats):
         return None, _about_repeats(cells, ordering, crossing, insist or bool(ordered[axis]))
