@@ -38,7 +38,9 @@ def main(data):
         covered += held.tolist()
     print(f"Coverage over all: {np.mean(covered):.1%}")
     sales = panels["prop99"]
-    print(rf.effect(sales, np.outer(sales.index == "California", sales.columns.astype(int) >= 1989)))
+    print(
+        rf.effect(sales, np.outer(sales.index == "California", sales.columns.astype(int) >= 1989))
+    )
 
 
 if __name__ == "__main__":

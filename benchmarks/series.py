@@ -1,7 +1,7 @@
 """Series in time: `python -m benchmarks.series DATA [--blackouts 50] [--saits PYTHON] [--year]`.
 
 DATA/series holds etth1.npz and electricity.npz, with `values` (hours × series) and the masks
-`points`, `runs` and `blackouts`; and aqi36.npz, with `values`, `hidden` and the scored cells `test`.
+`points`, `runs` and `blackouts`; and aqi36.npz, with `values`, `hidden` and the scored `test`.
 """
 
 import argparse
@@ -29,10 +29,18 @@ def profile_and_lines(data, period):
 
 def score(truth, hidden, scored, scales):
     """MAE of the fill and of the median, 90% coverage, the better profile's MAE, CPU seconds."""
-    data, (rows, cols), start = np.where(hidden, np.nan, truth), np.nonzero(scored), time.process_time()
+    data, (rows, cols), start = (
+        np.where(hidden, np.nan, truth),
+        np.nonzero(scored),
+        time.process_time(),
+    )
     fit = rf.fit(data, workers=1)
     fills = fit.completed()[scored]
-    seconds, (lower, upper), actual = time.process_time() - start, fit.interval(rows, cols), truth[scored]
+    seconds, (lower, upper), actual = (
+        time.process_time() - start,
+        fit.interval(rows, cols),
+        truth[scored],
+    )
     guesses = [fills, fit.quantile(0.5, rows, cols)]
     guesses += [profile_and_lines(data, period)[scored] for period in (DAY, 7 * DAY)]
     errors = np.mean(np.abs(guesses - actual) / scales[cols], axis=1)
@@ -83,7 +91,9 @@ def minutes(steps):
     start = time.process_time()
     fit = rf.fit(frame, workers=1)
     fit.completed()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     seconds, cycles = time.process_time() - start, fit.inference.findings.get("cycles")
     print(f"{steps:,} minutes: {seconds:.1f} CPU s, peak {peak / 1e9:.2f} GB, cycles {cycles}")
 
@@ -95,7 +105,7 @@ def main():
     parser.add_argument("--saits", metavar="PYTHON", help="run only SAITS, with this interpreter")
     parser.add_argument("--year", action="store_true", help="time a simulated year of minutes")
     options = parser.parse_args()
-    rf.fit(np.where(np.arange(900) % 7, np.arange(900) % 24, np.nan).reshape(3, -1).T)  # Loads kernels.
+    rf.fit(np.where(np.arange(900) % 7, np.arange(900) % 24, np.nan).reshape(3, -1).T)
     if options.year:
         return [minutes(steps) for steps in (MINUTES // 10, MINUTES)]
     sets = {name: np.load(options.data / f"series/{name}.npz") for name in ("etth1", "electricity")}
@@ -105,7 +115,9 @@ def main():
     print("| Set | MAE | Of the median | 90% coverage | Profile + lines | CPU s |")
     for name, own in sets.items():
         if options.blackouts:
-            count, figures = fresh_blackouts(own["values"], options.blackouts, np.random.default_rng(7))
+            count, figures = fresh_blackouts(
+                own["values"], options.blackouts, np.random.default_rng(7)
+            )
             show(f"{name}, {count} fresh blackouts", figures)
         for mask in () if options.blackouts else ("points", "runs", "blackouts"):
             show(f"{name}, {mask}", scaled(own["values"], own[mask]))

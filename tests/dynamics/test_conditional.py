@@ -53,7 +53,9 @@ def test_gradient_and_diagonal_are_those_of_the_dense_precision(solved):
     np.testing.assert_allclose(own.diagonal().ravel(), np.diag(precision), rtol=1e-8)
     slopes = [own.gradient(own.whitened(own.shocks(each))) for each in (change, 0 * change)]
     expected = precision @ change.ravel()
-    np.testing.assert_allclose((slopes[0] - slopes[1]).ravel(), expected, atol=1e-6 * expected.max())
+    np.testing.assert_allclose(
+        (slopes[0] - slopes[1]).ravel(), expected, atol=1e-6 * expected.max()
+    )
 
 
 def test_the_mean_minimises_the_energy(solved):
@@ -78,7 +80,9 @@ def test_phase_means_are_their_definition(seed, period, bins):
     kernel = shares @ shares.T * np.exp(-apart / 3) * (apart > 0.5)
     kernel *= line.segments[:, None] == line.segments
     expected = kernel @ (weights * values) / (kernel @ weights + 0.3 * np.exp(-1 / 3))
-    np.testing.assert_allclose(line.phase_mean(values, weights, period, bins, 3), expected, atol=1e-7)
+    np.testing.assert_allclose(
+        line.phase_mean(values, weights, period, bins, 3), expected, atol=1e-7
+    )
 
 
 def test_uneven_filters_of_a_random_walk_are_its_scaled_differences():

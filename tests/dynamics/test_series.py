@@ -40,7 +40,9 @@ def sensors():
     truth, signal = waves(np.random.default_rng(0))
     holes = np.zeros(truth.shape, bool)
     holes[300:372] = holes[500:503, 0] = True
-    frame = pd.DataFrame(np.where(holes, np.nan, truth), hours(1440, tz="Europe/Rome"), list("abcd"))
+    frame = pd.DataFrame(
+        np.where(holes, np.nan, truth), hours(1440, tz="Europe/Rome"), list("abcd")
+    )
     return frame, rf.fit(frame), truth, signal, holes
 
 
@@ -90,7 +92,9 @@ def test_new_rows_of_a_fit_in_time_stand_alone(rng):
     walk = rng.normal(size=(300, 1)).cumsum(axis=0) + 0.1 * rng.normal(size=(300, 2))
     walk[100:110] = np.nan
     fit = rf.fit(walk, rf.Adaptive(period=10))
-    assert fit.with_rows([[walk[5, 0], np.nan]]).completed()[0, 1] == pytest.approx(walk[5, 1], abs=0.5)
+    assert fit.with_rows([[walk[5, 0], np.nan]]).completed()[0, 1] == pytest.approx(
+        walk[5, 1], abs=0.5
+    )
 
 
 def test_a_random_walk_gets_straight_lines_and_a_brownian_bridge(rng):
@@ -129,7 +133,9 @@ def test_uneven_stamps_are_used(rng):
     assert coverage(fit, truth, holes) == pytest.approx(0.9, abs=0.06)
 
 
-@pytest.mark.parametrize(("count", "length", "named"), [(4, 400, True), (3, 300, False), (150, 12, True)])
+@pytest.mark.parametrize(
+    ("count", "length", "named"), [(4, 400, True), (3, 300, False), (150, 12, True)]
+)
 def test_stacked_series_are_each_followed_on_their_own(rng, count, length, named):
     truth = rng.normal(size=(count, length)).cumsum(axis=1) + 30 * rng.normal(size=(count, 1))
     holes = rng.random(truth.shape) < 0.15
@@ -158,7 +164,9 @@ def test_categories_inform_the_series_and_are_filled(rng, missing):
 
 def test_values_keep_to_their_type(rng):
     sun = np.sin(2 * np.pi * np.arange(1500) / 24).clip(0).round(6)
-    truth = np.column_stack([sun * rng.uniform(80, 120, 1500), rng.poisson(1 + 40 * sun), 0 * sun + 7])
+    truth = np.column_stack(
+        [sun * rng.uniform(80, 120, 1500), rng.poisson(1 + 40 * sun), 0 * sun + 7]
+    )
     data = truth.copy()
     data[600:648] = np.nan
     fit = rf.fit(data)
@@ -212,7 +220,9 @@ def test_a_repeated_time_in_a_series_is_named(sensors):
     naive = sensors[0].tz_localize(None)
     with pytest.raises(rf.InputError, match=r"2021-10-31T02:00.* more than once.* zone"):
         rf.fit(naive)
-    stacked = pd.concat([naive[:400].assign(site="x"), naive.iloc[[*range(400), 7]].assign(site="y")])
+    stacked = pd.concat(
+        [naive[:400].assign(site="x"), naive.iloc[[*range(400), 7]].assign(site="y")]
+    )
     with pytest.raises(rf.InputError, match=r"2021-10-01T07:00.* for one site"):
         rf.fit(stacked)
 

@@ -20,7 +20,9 @@ def untreated(rng, units=30):
     """Two wandering factors, a level and a drift of each unit's own, and noise."""
     shared = rng.normal(size=(units, 2)) @ rng.normal(size=(2, 20)).cumsum(axis=1)
     drift = 0.2 * rng.normal(size=(units, 20)).cumsum(axis=1)
-    return 50 + 5 * rng.normal(size=(units, 1)) + shared + drift + 0.3 * rng.normal(size=(units, 20))
+    return (
+        50 + 5 * rng.normal(size=(units, 1)) + shared + drift + 0.3 * rng.normal(size=(units, 20))
+    )
 
 
 def design(name):
@@ -97,7 +99,9 @@ def test_a_covariate_that_moves_with_the_treatment_is_taken_out(frame):
     treated = design("one")
     price = np.random.default_rng(2).normal(size=treated.shape) + 3 * treated
     price[5, 3] = np.nan
-    effect = rf.effect(frame + 2 * np.nan_to_num(price), treated, {"price": price, "flat": 0 * price})
+    effect = rf.effect(
+        frame + 2 * np.nan_to_num(price), treated, {"price": price, "flat": 0 * price}
+    )
     assert effect.estimate == pytest.approx(rf.effect(frame, treated).estimate, abs=0.2)
 
 

@@ -16,7 +16,7 @@ EVEN_LAGS = 3
 _UNEVEN_LAGS = 6
 """Where no step follows evenly there is no slow level, so the filters reach further."""
 _FEWEST_EVEN_STEPS = 16
-_MOST_REGRESSION_STEPS = 20_000
+_MOST_REGRESSION_STEPS = 12_000
 EVEN, UNEVEN, FIRST = range(3)
 
 

@@ -129,7 +129,9 @@ def _groupings(cells: Observations, whole: Ordering) -> list[tuple[Grouping, tup
     complete, numbers = np.flatnonzero(cells.column_counts == cells.shape[0]), []
     if not len(whole.repeats):
         complete = np.intersect1d(complete, cells.categorical)
-    complete = complete[np.argsort(~np.isin(complete, cells.categorical), kind="stable")[:_MOST_KEYS]]
+    complete = complete[
+        np.argsort(~np.isin(complete, cells.categorical), kind="stable")[:_MOST_KEYS]
+    ]
     for at, values in zip(complete.tolist(), cells.dense(complete).T, strict=True):
         levels, codes = np.unique(values, return_inverse=True)
         own = Grouping(cells.column_name(at).strip("'"), codes, len(levels)), (at,)

@@ -11,7 +11,7 @@ from rankfill.dynamics.design import Block
 from rankfill.dynamics.validation import ErrorLaw, HeldOut
 
 _MOST_LOSS = {"scattered": 0.97, "gaps": 1.1, "large": 1.25}
-"""Over the rival's. Its run is a short one, and its full fit does better on scattered holes. But that
+"""Over the rival's. Its run is short, and its full fit does better on scattered holes. But that
 mixes slowly in long gaps, and on a matrix too large to blend it takes tens of times as long."""
 _LONG_GAP = 8
 
