@@ -77,3 +77,15 @@ def test_a_sas_transport_file(read, filled, tmp_path):
 def test_a_damaged_file_is_refused(read, name):
     with pytest.raises(InputError, match="cannot be read"):
         read("a,b\n1,2\n", name)
+
+
+def test_columns_without_any_value_come_back(read, filled, tmp_path):
+    frame = pd.DataFrame({"x": [1.5, np.nan, 3], "blank": np.nan, "skipped": ["a", "a", 1.0]})
+    pyreadstat.write_dta(frame, path := tmp_path / "in.dta", missing_user_values={"skipped": ["a"]})
+    one = np.float64(1).tobytes()  # pyreadstat cannot write a column of missing codes alone.
+    head, _, tail = path.read_bytes().rpartition(one)
+    path.write_bytes(head + bytes.fromhex("000000000001e07f") + tail)
+    (before, _), (after, about) = map(load, (path, filled(read(path))))
+    assert "string" not in about.readstat_variable_types.values()
+    assert before.skipped.tolist() == ["a"] * 3
+    pd.testing.assert_frame_equal(after, before.fillna({"x": 7.5}))

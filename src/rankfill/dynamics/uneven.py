@@ -9,7 +9,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from rankfill.arrays import Array
 from rankfill.dynamics.timeline import Timeline
@@ -89,6 +88,8 @@ def _variogram(series: Array, timeline: Timeline, distances: Array) -> tuple[Arr
     ranges = np.geomspace(2 * distances[0], 4 * distances[-1], 12)
     design, target = _terms(gaps / counts, ranges), halves / counts + 1e-14
     fitted = target
+    from scipy.optimize import nnls  # Importing it takes a tenth of a small table's whole run.
+
     for _ in range(3):
         scale = np.sqrt(counts) / np.maximum(fitted, 1e-3 * target)
         sizes = np.linalg.norm(design * scale[:, None], axis=0)

@@ -196,7 +196,7 @@ class Delimited(Grid):
             if separator != self.separator:
                 fields = quoted(self._plain(fields), separator).set(fields.is_null(), None)
             if defuse:
-                words = np.union1d(np.flatnonzero(self.kinds[chunk] == TEXT), local * width + own)
+                words = np.flatnonzero(self.kinds[chunk] == TEXT)
                 safe, formulas = defused(fields.gather(words))
                 fields = fields.scatter(words, safe) if formulas else fields
             if fields.has_nulls():  # A short line grows as far as its last fill.

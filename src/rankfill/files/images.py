@@ -217,7 +217,7 @@ def _from_tiff(path: Path) -> _Stored:
             samples * np.uint8(255) if samples.dtype == bool else samples,
             next(alphas, None),
             int(page.tags.valueof(_ORIENTATION, 1)),
-            tuple(page.tags.valueof(_NO_DATA, "").split()),
+            tuple(str(page.tags.valueof(_NO_DATA, "")).split()),
             {"icc_profile": page.iccprofile},
             tiff=tiff,
         )

@@ -70,7 +70,7 @@ class ParquetTable(Table):
         if added:
             table = pa.concat_tables([table, pa.table(added)], promote_options="permissive")
         changed = {f.name for f in table.schema if f.type != self._schema.field(f.name).type}
-        for entry in (e for e in self._pandas.get("columns", ()) if e["field_name"] in changed):
+        for entry in (e for e in self._pandas.get("columns", ()) if e.get("field_name") in changed):
             entry.update(pandas_type="float64", numpy_type="float64")
         metadata = self._schema.metadata or {}
         metadata |= {b"pandas": json.dumps(self._pandas)} if self._pandas else {}

@@ -13,11 +13,12 @@ import polars as pl
 
 from rankfill.arrays import Array
 from rankfill.atomic import replacing
+from rankfill.data import memory
 from rankfill.files import dtypes, numbers
 from rankfill.files.delimited import Delimited
 from rankfill.files.dialect import Dialect
 from rankfill.files.formats import family, suffix
-from rankfill.files.frames import csv_pieces, quoted, write_pieces
+from rankfill.files.frames import csv_pieces, defused, quoted, write_pieces
 from rankfill.files.grid import Grid
 from rankfill.files.marks import settle_marks
 from rankfill.files.numbers import CENSORED, FLAGGED, MISSING, NUMBER, SYMBOL, SYMBOLS, TEXT
@@ -153,7 +154,9 @@ class SheetTable(Table):
         return suffix(path) == suffix(self.path) and not adds_rows and bool(self.grid.sheet)
 
     def check_output(self, path: Path, added_rows: int = 0) -> None:
-        if not self._edits_in_place(path, added_rows > 0):
+        if self._edits_in_place(path, added_rows > 0):
+            memory.require(1000 * self.grid.kinds.size, "editing the sheet", "Name a .csv file.")
+        else:
             super().check_output(path, added_rows)
 
     def write(self, path: Path, edits: Edits, defuse: bool) -> None:
@@ -188,7 +191,8 @@ class SheetTable(Table):
             fills = before + fills + after
         fills = quoted(fills, grid.separator)
         if len(copied := np.flatnonzero(sources >= 0)):
-            fills = fills.scatter(copied, grid.typed(sources[copied], edits.cols[copied]))
+            labels = grid.typed(sources[copied], edits.cols[copied])
+            fills = fills.scatter(copied, defused(labels)[0] if defuse else labels)
         cells = (self.body[edits.rows], edits.cols, fills)
         above, footer = np.split(np.arange(grid.shape[0]), [self.body[-1] + 1])
         yield from grid.edited(above, *cells, dialect.separator, defuse)

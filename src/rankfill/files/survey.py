@@ -83,9 +83,12 @@ class SurveyTable(Table):
             data[name] = cells.tolist()
             if kind == "sav" and (values % 1).any() and formats[name].endswith(".0"):
                 formats[name] = "F8.2"  # Else SPSS would show the fills as whole numbers.
-        for name in about.missing_user_values:  # Stata's .a to .z come as letters among numbers.
-            mixed = [float(cell) if isinstance(cell, int) else cell for cell in data[name]]
-            data[name] = pl.Series(mixed, dtype=pl.Object)
+        for name, stored in about.readstat_variable_types.items():
+            if name in about.missing_user_values:  # Stata's .a to .z come as letters among numbers.
+                mixed = [float(cell) if isinstance(cell, int) else cell for cell in data[name]]
+                data[name] = pl.Series(mixed, dtype=pl.Object)
+            elif stored != "string" and all(cell is None for cell in data[name]):
+                data[name] = pl.Series(data[name], dtype=pl.Float64)
         kept = {name: getattr(about, name) for name in ("column_labels", *_KEPT[kind].split())}
         kept |= {"file_label": about.file_label or "", "variable_format": formats}
         if kind == "sav":

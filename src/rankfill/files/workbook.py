@@ -108,4 +108,4 @@ def _check_extent(path: Path, part: str) -> None:
     if len(used := pl.Series(xml.str.extract_all(r' r="[A-Z]+[0-9]+"[^>/]*><[^/]')[0])):
         height = used.str.extract("([0-9]+)").cast(pl.Float64).to_numpy().max()
         width = max(map(column_index_from_string, used.str.extract("([A-Z]+)").unique()))
-        limits.check(path, int(height) * width, limits.SHEET_CELLS, "cells in one sheet", 1000)
+        limits.check(path, int(height) * width, limits.SHEET_CELLS, "cells in one sheet", 150)
