@@ -1,11 +1,11 @@
-"""The decorator behind every kernel: compiled on first use, cached where a folder allows it.
+"""The decorators behind every kernel: compiled on first use, cached where a folder allows it."""
 
-Numba's cache is keyed on the file of the outer function alone, so a kernel that calls one from
-another file keeps the old callee until its own file changes or `__pycache__` is cleared.
-"""
-
+import hashlib
+import re
 import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,15 +18,38 @@ _OPTIONS = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,
 }
+_KERNEL_IMPORT = re.compile(rb"^from rankfill\.kernels(?:\.(\w+) import| import ([\w, ]+))", re.M)
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Of a module's source, and of all the kernel modules that it imports, however indirectly."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module, listed in _KERNEL_IMPORT.findall(source):
+        for name in (module or listed).decode().split(", "):
+            digest.update(source_digest(Path(__file__).with_name(f"{name}.py")).encode())
+    return digest.hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` lazily, without the GIL, and cache the machine code."""
+    """Compile `function` lazily, without the GIL, and cache the machine code.
+
+    Numba checks its cache against the function's own file alone, and so would keep the old code of
+    a helper from another. It names the cache after the function, so that name takes the digest.
+    """
     try:
+        function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename))
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Numba found no writable cache folder.
+    except (OSError, RuntimeError):  # There is no source, or no writable cache folder.
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, and so needs no Python entry or cache."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def in_place(function: Function) -> Function:
@@ -40,13 +63,6 @@ def inlined(function: Function) -> Function:
     compiled = in_place(helper(function))
     cast(Any, compiled).targetoptions["forceinline"] = True
     return compiled
-
-
-def helper(function: Function) -> Function:
-    """Compile a function that only kernels call, and so needs no Python entry or cache."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    )
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

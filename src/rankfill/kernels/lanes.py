@@ -6,7 +6,7 @@ A system is a flat array of vectors: the lower triangle row by row, then the rig
 
 from rankfill.arrays import Array
 from rankfill.kernels import simd
-from rankfill.kernels.compile import helper
+from rankfill.kernels.compile import helper, in_place
 from rankfill.kernels.simd import lanes, load, splat, store
 
 
@@ -15,11 +15,13 @@ def entries(size: int) -> int:
     return (size + 4) * (size + 5) // 2 + 16
 
 
+@in_place
 @helper
 def row_start(system: Array, row: int) -> int:
     return int(row * (row + 1) // 2 * lanes(system))
 
 
+@in_place
 @helper
 def factor(system: Array, size: int, epsilon: float) -> None:
     """Cholesky in place, with 1/L_kk left on the diagonal. The right side b becomes L⁻¹b."""
@@ -52,6 +54,7 @@ def factor(system: Array, size: int, epsilon: float) -> None:
             store(system, fourth + end, d * inverse)
 
 
+@in_place
 @helper
 def _subtract(target: Array, to: int, source: Array, start: int, count: int, scale: object) -> None:
     """target[to:] −= scale × source[start:], for `count` vectors."""
@@ -60,6 +63,7 @@ def _subtract(target: Array, to: int, source: Array, start: int, count: int, sca
         store(target, to + at, load(target, to + at) - load(source, start + at) * scale)
 
 
+@in_place
 @helper
 def back_substitute(system: Array, size: int) -> None:
     """The right side y of a factored system becomes L⁻ᵀy."""
@@ -71,6 +75,7 @@ def back_substitute(system: Array, size: int) -> None:
         _subtract(system, side, system, own, row, solved)
 
 
+@in_place
 @helper
 def subtract_forward(system: Array, size: int, vector: Array) -> None:
     """Take L⁻¹·vector from the right side of a factored system, using `vector` up."""
@@ -84,6 +89,7 @@ def subtract_forward(system: Array, size: int, vector: Array) -> None:
         store(system, side + row * step, load(system, side + row * step) - total)
 
 
+@in_place
 @helper
 def eliminate(system: Array, before: Array, size: int, coupling: Array, work: Array) -> None:
     """Fold a factored block (L, y) into the next one, to which B = diag(coupling) links it.

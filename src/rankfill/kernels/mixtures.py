@@ -12,7 +12,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.kernels import simd
-from rankfill.kernels.compile import helper, kernel
+from rankfill.kernels.compile import helper, in_place, kernel
 from rankfill.kernels.simd import load, splat, store
 
 _NEGLIGIBLE = -12.0
@@ -21,6 +21,7 @@ _TEMPERING = 0.7
 """Normal tails make responsibilities too sure, so they are raised to this power."""
 
 
+@in_place
 @helper
 def _invert(matrix: Array, size: int, scores: Array, spare: Array) -> None:
     """Invert the leading (size, size, components) block, and take ½·log det from `scores`.
@@ -70,6 +71,7 @@ def invert(matrices: Array, size: int, scores: Array) -> None:
     _invert(matrices, size, scores, _aligned(size + 1, 16).ravel())
 
 
+@in_place
 @helper
 def _condition(
     means: Array,
@@ -127,6 +129,7 @@ def _condition(
     return size
 
 
+@in_place
 @helper
 def _responsibilities(scores: Array, bounds: Array, families: Array, out: Array) -> None:
     """(1 + families, components): weights over all mixtures alike, then within each family."""
@@ -149,6 +152,7 @@ def _responsibilities(scores: Array, bounds: Array, families: Array, out: Array)
             out[0, lane] *= overall
 
 
+@in_place
 @helper
 def _average(weights: Array, line: int, values: Array, at: int) -> float:
     count, total = weights.shape[1], splat(weights, 0.0)
@@ -157,6 +161,7 @@ def _average(weights: Array, line: int, values: Array, at: int) -> float:
     return float(simd.total(total))
 
 
+@in_place
 @helper
 def _moments(weights: Array, means: Array, at: int, variances: Array, to: int, out: Array) -> None:
     """Write each family's mean and variance of one entry to (2, families) `out`."""
@@ -265,7 +270,9 @@ def leave_columns_out(
     (rows, entries, 2, families) `moments` of the column and (columns, holes) means of the `others`.
     """
     width, count = means.shape
-    step, zero, longest = simd.lanes(means), splat(means, 0.0), np.diff(edges).max()
+    step, zero, longest = simd.lanes(means), splat(means, 0.0), 0
+    for column in range(len(edges) - 1):  # Array expressions would take seconds to compile.
+        longest = max(longest, edges[column + 1] - edges[column])
     weights = np.zeros((1 + moments.shape[3], count), np.float32)
     slopes = _aligned(longest * width, count)
     inner = _aligned(longest * longest, count)
@@ -281,7 +288,9 @@ def leave_columns_out(
         for a in range(size):
             at, to = (hole + a) * count, (square + a * size + a) * count
             _moments(weights, fills, at, covariances, to, moments[row, holes[a]])
-            others[:, hole + a] = _average(weights, 0, fills, at)
+            average = _average(weights, 0, fills, at)
+            for column in range(len(others)):
+                others[column, hole + a] = average
         for column in range(len(edges) - 1):
             first, length = edges[column], edges[column + 1] - edges[column]
             if length == 0 or math.isnan(table[row, first]):

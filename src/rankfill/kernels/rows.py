@@ -21,7 +21,7 @@ from numpy.typing import DTypeLike
 
 from rankfill.arrays import Array
 from rankfill.kernels import simd
-from rankfill.kernels.compile import helper, kernel
+from rankfill.kernels.compile import helper, in_place, kernel
 from rankfill.kernels.lanes import (
     back_substitute,
     eliminate,
@@ -171,6 +171,7 @@ def solve_rows(
     )
 
 
+@in_place
 @helper
 def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
     """Add the lower triangle of bufferᵀ·buffer, down to row `size`, which is the right side."""
@@ -193,6 +194,7 @@ def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
                 _tile_8x1(gram, buffer, count, width, top, left)
 
 
+@in_place
 @helper
 def _sum_row(
     first: int,
@@ -232,6 +234,7 @@ def _sum_row(
         _add_products(gram, buffer, taken, size)
 
 
+@in_place
 @kernel
 def _solve_rows(
     starts: Array,
@@ -332,6 +335,7 @@ def _solve_rows(
                     out[solved_row, index(col)] = solved
 
 
+@in_place
 @kernel
 def residuals(
     starts: Array, others: Array, values: Array, own: Array, other: Array, rows: Array, out: Array

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.optimize import minimize
 from scipy.special import multigammaln
 
 from rankfill.arrays import Array
@@ -51,6 +50,8 @@ def fit_variances(
 
     # Noise has a floor that keeps the sum well conditioned however large the others grow.
     bounds = [_LOG_VARIANCES] + [(-25.0, _LOG_VARIANCES[1])] * (len(basis) - 1)
+    from scipy.optimize import minimize  # A tenth of a small job's time goes on importing it.
+
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
     constant = multigammaln((degrees + count) / 2, size) - multigammaln(degrees / 2, size)
     return found.x, float(constant - count * found.fun)
