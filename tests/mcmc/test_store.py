@@ -57,6 +57,12 @@ def test_the_default_budget_follows_free_memory_in_coarse_steps(monkeypatch):
         assert stores.default_budget(wanted=2**40) == budget
 
 
+def test_the_default_budget_grows_only_where_that_holds_enough_draws(monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 64 * 10**9)
+    budgets = [stores.default_budget(2**40, needed) for needed in (1e8, 1.5e9, 4e9, 9e9)]
+    assert budgets == [2**30, 2**31, 2**32, 2**30]
+
+
 def test_watched_cells_are_thinned_on_long_runs_and_the_trace_is_not(monkeypatch):
     monkeypatch.setattr(stores, "_WATCHED_ROWS", (10, 10))
     history = History()

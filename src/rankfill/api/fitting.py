@@ -71,7 +71,8 @@ def fit(
     device
         "cuda" runs `NuclearNorm` on a GPU.
     memory
-        What the stored draws may take, in bytes or as text such as "2 GB". 1 GiB if left out.
+        What the stored draws may take, in bytes or as text such as "2 GB". If left out, 1 GiB,
+        or up to 4 GiB where a large fit needs that to converge.
     checkpoint
         A file that the run keeps up to date. The same call resumes from it.
     progress

@@ -10,17 +10,22 @@ from rankfill.arrays import Array
 from rankfill.data import memory
 
 DEFAULT_BUDGET = 2**30
+_LARGEST_DEFAULT = 2**32
 FEWEST_DRAWS = 2
+_NEEDED_DRAWS = 160
+"""Over all chains. Fewer seldom pass the test of convergence, which the stored draws must."""
 _LEG_BYTES = 2**24
 _WATCHED_ROWS = (512, 2**14)
 
 
-def default_budget(wanted: int) -> int:
-    """1 GiB, halved until it is a quarter of the free memory at most.
+def default_budget(wanted: int, needed: int = 0) -> int:
+    """1 GiB, or 2 or 4 if that holds the `needed` bytes; at most a quarter of the free memory.
 
     Coarse steps keep the stored draws, and so the result, the same from one run to the next.
     """
     budget = DEFAULT_BUDGET
+    while budget < needed <= _LARGEST_DEFAULT:
+        budget *= 2
     if wanted > memory.SMALL:
         free = memory.available()
         while budget > max(memory.SMALL, free // 4):
@@ -54,7 +59,8 @@ class DrawStore:
     ) -> DrawStore:
         """An empty store for up to `length` draws a chain, in `budget` bytes if that allows two."""
         size = max(1, chains * sum(array.nbytes for array in draw.values()))
-        budget = default_budget(size * length) if budget is None else budget
+        if budget is None:
+            budget = default_budget(size * length, size * min(length, _NEEDED_DRAWS // chains))
         capacity = min(length, max(FEWEST_DRAWS, min(budget, _ceiling(budget)) // size))
         shapes = {name: array.shape for name, array in draw.items()}
         buffers = {
