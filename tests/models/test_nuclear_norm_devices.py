@@ -72,6 +72,25 @@ def test_a_checkpoint_is_refused(cuda, tmp_path):
         rf.fit(np.eye(3), model=rf.NuclearNorm(), device="cuda", checkpoint=tmp_path / "run")
 
 
+def test_a_card_is_asked_for_its_own_memory_and_capability(monkeypatch):
+    card = SimpleNamespace(
+        device_count=lambda: 1,
+        mem_get_info=lambda name: (10**6, 10**10),
+        memory_reserved=lambda name: 3 * 10**6,
+        memory_allocated=lambda name: 2 * 10**6,
+        get_device_capability=lambda name: (7, 5),
+    )
+    torch = SimpleNamespace(cuda=card, Tensor=SimpleNamespace, as_tensor=lambda a, device: a)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with pytest.raises(rf.InputError, match=r"2\.56 MB on cuda, and 2 MB is free there"):
+        rf.fit(np.eye(100), rf.NuclearNorm(), noise=1.0, device="cuda")
+    fused = SimpleNamespace(polar_steps=lambda *arrays: None)
+    monkeypatch.setitem(sys.modules, "rankfill.kernels.polar_triton", fused)
+    assert devices._triton_polar.__wrapped__("cuda") is None
+    card.get_device_capability = lambda name: (8, 0)
+    assert devices._triton_polar.__wrapped__("cuda") is fused.polar_steps
+
+
 def test_a_missing_device_is_a_clear_error(monkeypatch):
     run = {"model": rf.NuclearNorm(), "noise": 1.0}
     with pytest.raises(rf.InputError, match='"cpu", "cuda" or "cuda:N"'):

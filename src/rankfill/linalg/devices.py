@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.data import memory
 from rankfill.errors import InputError
 from rankfill.linalg.polar import newton_schulz, norm_by_eigenvalues, norm_by_products
 
@@ -29,6 +30,10 @@ class Device:
     @property
     def xp(self) -> Any:
         return import_module(self.library)
+
+    def require(self, nbytes: int, what: str, mend: str) -> None:
+        """Raise `InputError` unless the device has room."""
+        memory.require(nbytes, what, mend)
 
     def put(self, array: Array) -> Any:
         return self.xp.asarray(array)
@@ -92,6 +97,19 @@ class Torch(Device):
     library: str = "array_api_compat.torch"
     name: str = "cuda"
 
+    def require(self, nbytes: int, what: str, mend: str) -> None:
+        if self.name == "cpu":
+            return super().require(nbytes, what, mend)
+        cuda = import_module("torch").cuda
+        # What PyTorch holds and does not use is free too.
+        idle = cuda.memory_reserved(self.name) - cuda.memory_allocated(self.name)
+        if nbytes > (free := cuda.mem_get_info(self.name)[0] + idle):
+            raise InputError(
+                f"{what} would need {memory.readable(nbytes)} on {self.name}, and "
+                f"{memory.readable(free)} is free there. {mend}"
+            )
+        return None
+
     def put(self, array: Array) -> Any:
         return import_module("torch").as_tensor(array, device=self.name)
 
@@ -125,7 +143,9 @@ def _coefficients(schedule: bytes, name: str) -> Any:
 
 @cache
 def _triton_polar(name: str) -> Callable[..., Any] | None:
-    """The fused kernel, if it runs: it needs Triton, a C compiler and a recent enough GPU."""
+    """The fused kernel, if it runs: it needs Triton, a C compiler and compute capability 8."""
+    if import_module("torch").cuda.get_device_capability(name)[0] < 8:
+        return None
     put = Torch(name=name).put
     try:
         from rankfill.kernels.polar_triton import polar_steps

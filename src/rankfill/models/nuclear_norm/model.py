@@ -33,6 +33,7 @@ _MOST_CELLS = {"cpu": 2_000_000, "cuda": 4096**2}
 _STACK_CELLS = 2**22
 _ARRAYS_PER_CHAIN = 16
 _THREADED_WORK = 10**6
+_MEND = "Use rf.Adaptive(), whose work grows with the observed cells."
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,8 @@ class NuclearNorm:
     def _run(
         self, problems: Sequence[Problem], device: Device, settings: Settings
     ) -> list[Inference]:
+        cells = len(problems) * problems[0].data.size
+        device.require(_working_bytes(cells, settings), "NuclearNorm", _MEND)
         sampler = self.sampler_for(problems, device)
         budget = settings.memory and settings.memory * len(problems)
         run = run_chains(sampler, replace(settings, memory=budget))
@@ -187,12 +190,15 @@ class NuclearNorm:
 def _refuse_too_large(task: Task) -> None:
     kind = "cpu" if task.device == "cpu" else "cuda"
     (rows, columns), side = task.observations.shape, _LARGEST_SIDE[kind]
-    mend = "Use rf.Adaptive(), whose work grows with the observed cells."
     if rows * columns * min(rows, columns) > side**3 or rows * columns > _MOST_CELLS[kind]:
         raise InputError(
             f"A {rows:,} × {columns:,} matrix is too large for NuclearNorm, which moves every cell "
             f"at every step: on {task.device} it takes the work of {side:,} × {side:,} and "
-            f"{_MOST_CELLS[kind]:,} cells at most. {mend}"
+            f"{_MOST_CELLS[kind]:,} cells at most. {_MEND}"
         )
-    chains = task.settings.chains or DEFAULT_CHAINS
-    memory.require(8 * rows * columns * _ARRAYS_PER_CHAIN * chains, "NuclearNorm", mend)
+    if kind == "cpu":  # A GPU is asked for each batch.
+        memory.require(_working_bytes(rows * columns, task.settings), "NuclearNorm", _MEND)
+
+
+def _working_bytes(cells: int, settings: Settings) -> int:
+    return 8 * cells * _ARRAYS_PER_CHAIN * (settings.chains or DEFAULT_CHAINS)
