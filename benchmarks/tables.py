@@ -20,7 +20,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist, pdist
 
 import rankfill as rf
 from benchmarks.peers import ONE_THREAD
@@ -44,6 +43,14 @@ def as_numbers(frame):
     """With a category as its level's position."""
     columns = (own.cat.codes if own.dtype == "category" else own for _, own in frame.items())
     return np.column_stack([own.to_numpy(float) for own in columns])
+
+
+def total_distance(ones, others):
+    """The sum over all pairs of rows, by matrix products, which are ten times faster than cdist."""
+    ones = np.c_[-2 * ones, np.square(ones).sum(axis=1), np.ones(len(ones))]
+    others = np.c_[others, np.ones(len(others)), np.square(others).sum(axis=1)].T.copy()
+    blocks = np.array_split(ones, 1 + len(ones) // 16)
+    return sum(np.sqrt(np.abs(block @ others)).sum() for block in blocks)
 
 
 @dataclass
@@ -96,7 +103,8 @@ class Table:
             )
             for table in (truth, imputed)
         )
-        return (cdist(true, drawn).sum() - pdist(true).sum() - pdist(drawn).sum()) / len(true)
+        within = total_distance(true, true) + total_distance(drawn, drawn)
+        return (total_distance(true, drawn) - within / 2) / len(true)
 
     def calibration(self, copies):
         """The randomised PIT's 90% coverage, and how many columns' means and commonest values'
@@ -163,13 +171,14 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--rscript")
-    parser.add_argument("--scored", type=int, default=3, help="imputations to find the energy of")
+    parser.add_argument("--scored", type=int, default=5, help="imputations to find the energy of")
     parser.add_argument("--scaling", type=int, nargs="+", help="row counts, for the first table")
     arguments = parser.parse_args()
     names = arguments.tables or sorted(path.stem for path in arguments.folder.glob("*.npz"))
     tables = {name: Table.load(arguments.folder / f"{name}.npz") for name in names}
-    for table in tables.values():  # Loads the kernels.
-        few = Table(table.values[:150], table.test[:150], table.columns).frame()
+    for rows in (300, 2500):  # Loads the kernels.
+        first = tables[names[0]]
+        few = Table(first.values[:rows], first.test[:rows], first.columns).frame()
         rf.fit(few, missing=(), draws=20, workers=1, progress=False).imputations(1)
     if arguments.scaling:
         return scaling(tables[names[0]], arguments.scaling)

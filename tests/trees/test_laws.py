@@ -9,6 +9,7 @@ from toys import MarginalDraws
 
 from rankfill.data.column_types import ColumnType, ColumnTypes
 from rankfill.data.observations import Observations
+from rankfill.kernels.noise import cell_uniforms
 from rankfill.threads import Threads
 from rankfill.trees import stage
 from rankfill.trees.refinement import refine
@@ -107,6 +108,20 @@ def test_all_answers_come_from_one_law(case, weight):
     seen = (posterior.sample(*at, "value", PICKS)[..., None] == np.arange(3)).mean(axis=0)
     assert np.abs(seen - posterior.probabilities(at[0], 4)).mean() < 0.035
     assert np.isnan([posterior.mean(*at), posterior.std(*at, "value")]).all()
+
+
+@pytest.mark.parametrize("offset", range(6))
+def test_the_choice_of_law_is_independent_of_the_factor_models_noise(case, offset):
+    class Keyed(Margins):
+        def sample(self, rows, cols, of, picks):
+            return 100 + cell_uniforms(offset, rows, cols, picks)
+
+    table, _, posterior = case
+    own = replace(posterior.refinement.stage, weights=np.full(6, 0.5))
+    factor, refinement = Keyed(**vars(posterior.factor)), replace(posterior.refinement, stage=own)
+    mixed = replace(posterior, factor=factor, refinement=refinement)
+    draws = mixed.sample(*holes(table, 0), "value", PICKS[:10])
+    assert draws[draws > 50].mean() == pytest.approx(100.5, abs=0.03)
 
 
 def test_answers_depend_on_neither_chunks_nor_threads(case):

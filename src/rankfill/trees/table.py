@@ -132,5 +132,7 @@ def fit_table(
         crossed = ensemble.cross_fit(np.vstack([shown, extra]), folds, edges, threads)
         results.update(zip(columns, threads.map(partial(learn, crossed), columns), strict=True))
     conditionals = {column: own.law for column, own in results.items()}
-    model = TableModel(codings, ensemble.mixtures(), conditionals, seed)
+    # The factor model's noise is keyed on small offsets of the seed, and this must be independent.
+    key = int(np.random.default_rng([seed, 4]).integers(2**62))
+    model = TableModel(codings, ensemble.mixtures(), conditionals, key)
     return model, results
