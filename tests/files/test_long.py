@@ -97,3 +97,9 @@ def test_bad_long_files_are_refused(read, text, message):
 def test_a_number_may_name_the_values(read, header):
     document = read(f"{header}ann,x,0\nann,y,2\nbob,x,3\n", long=True)
     np.testing.assert_array_equal(document.observations.dense(), [[0, 2], [3, np.nan]])
+
+
+def test_labels_are_alike_whatever_their_padding_and_differ_as_typed(read):
+    document = read("u,i,r\nZo\u00eb,1.1,1\n Zoe\u0308 ,1.10,2\nann,1.1,3\n", long=True)
+    assert document.layout.rows.labels.tolist() == ["Zo\u00eb", "ann"]
+    assert sorted(document.layout.columns.labels) == ["1.1", "1.10"]

@@ -63,7 +63,7 @@ class _Axis:
     """The distinct labels of one column in the order of the matrix, and each line's position."""
 
     def __init__(self, table: Table, column: int) -> None:
-        (cells,) = table.held([column])
+        cells = table.labels(column)
         if cells.has_nulls() or cells.dtype.is_nested():
             line = int(cells.is_null().arg_max() or 0)
             raise InputError(f"{table.place(line, column)} has no label. Give it one, or drop it.")

@@ -24,7 +24,7 @@ from rankfill.files.marks import settle_marks
 from rankfill.files.numbers import CENSORED, FLAGGED, MISSING, NUMBER, SYMBOL, SYMBOLS, TEXT
 from rankfill.files.options import ReadOptions
 from rankfill.files.outline import Outline
-from rankfill.files.table import QUANTITIES, Column, Edits, Table
+from rankfill.files.table import QUANTITIES, Column, Edits, Table, as_labels
 from rankfill.phrases import listed
 
 
@@ -55,6 +55,10 @@ class SheetTable(Table):
     def held(self, columns: Sequence[int]) -> list[pl.Series]:
         texts = zip(columns, self.grid.column_text(self.body, columns), strict=True)
         return [dtypes.lossless(text.replace("", None), self._kinds[:, at]) for at, text in texts]
+
+    def labels(self, column: int) -> pl.Series:
+        (text,) = self.grid.column_text(self.body, [column])
+        return as_labels(text.str.strip_chars().replace("", None))
 
     def read(self, wanted: Mapping[int, str | None]) -> dict[int, Column]:
         numeric, worded = dtypes.hold_numbers(self.grid, self.body, self._kinds, self._values)

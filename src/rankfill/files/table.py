@@ -78,6 +78,10 @@ class Table(ABC):
     def held(self, columns: Sequence[int]) -> list[pl.Series]:
         """The columns as another format should get them: "NA" is a label like any."""
 
+    def labels(self, column: int) -> pl.Series:
+        """A column that names rows or columns."""
+        return self.held([column])[0]
+
     def read(self, wanted: Mapping[int, str | None]) -> dict[int, Column]:
         """The columns for the model. `wanted` has each one's given type: "auto" for --include."""
         columns = {}

@@ -30,7 +30,7 @@ def read_wanted(
     found = []
     columns = leading_columns(table, options, ("row", "column"))
     for column, axis in zip(columns, (layout.rows, layout.columns), strict=True):
-        (labels,) = table.held([column])
+        labels = table.labels(column)
         found.append(label_positions(labels, axis))
         wrong = labels.is_null().to_numpy() if allow_unknown else found[-1] == UNKNOWN
         if wrong.any():

@@ -86,7 +86,7 @@ class WideDocument(Document):
         """The first column left out that tells all the rows apart. pandas stores its index last."""
         candidates = (at for at in (*self.table.index, *sorted(left)) if at not in self.table.empty)
         for column in islice(candidates, _LABEL_CANDIDATES):
-            (cells,) = self.table.held([column])
+            cells = self.table.labels(column)
             usable = column in left and not (cells.dtype.is_nested() or cells.has_nulls())
             if usable and (labels := as_labels(cells)).n_unique() == len(labels):
                 self.reading.facts["row labels"] = self.table.title(column)
