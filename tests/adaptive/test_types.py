@@ -101,6 +101,18 @@ def test_a_label_acts_on_the_other_columns_in_full(rng):
     assert np.std((rf.fit(table).completed().y - outcome)[holes]) < 1.6
 
 
+def test_a_weak_direct_effect_of_a_flag_survives_in_the_factors(rng):
+    flag, trait = rng.random(800) < 0.5, rng.normal(size=(800, 1))
+    values = (trait + rng.normal(size=(800, 12))) * np.geomspace(1, 100, 12)
+    data = np.column_stack([values, flag])
+    data[:, 0] += 0.5 * flag
+    data[:200, 0] = np.nan
+    estimate = rf.fit(data, rf.Adaptive(ordered="none")).inference.estimate
+    fills = getattr(estimate, "factor", estimate).mean(np.arange(200), np.zeros(200, int))
+    design = np.column_stack([flag[:200], values[:200, 1:], np.ones(200)])
+    assert np.linalg.lstsq(design, fills)[0][0] == pytest.approx(0.5, abs=3 * 2.1 / np.sqrt(600))
+
+
 def test_thousands_of_subjects_inform_their_other_visits(rng):
     subject = rng.permutation(np.repeat(np.arange(2000), 4))
     y = rng.normal(0, 2, 2000)[subject] + rng.normal(size=8000)

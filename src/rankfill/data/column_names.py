@@ -9,8 +9,8 @@ Hint = Literal["text", "name", "identifier", "serial", "date", "clock"]
 
 _ENTITY = (
     "user|item|movie|customer|client|patient|subject|subj|participant|respondent|person|employee"
-    "|student|teacher|household|sample|row|case|record|account|school|classroom|site|centre|center"
-    "|clinic|hospital|station|store|firm|company|plot|batch|cluster|obs|observation"
+    "|individual|student|teacher|household|sample|row|case|record|account|school|classroom|site"
+    "|centre|center|clinic|hospital|station|store|firm|company|plot|batch|cluster|obs|observation"
 )
 _CODE = r"id|ids|uid|uuid|code|zip ?\d?|zipcode|postcode|plz|phone|telephone|fips|sku|isbn|ean|ssn"
 _NUMBER = "no|nr|num|number"

@@ -12,6 +12,7 @@ RELAX = -0.5
 """Over-relaxation speeds up the slow directions, and makes the fast ones antithetic."""
 _SLOW_PERIOD = 4
 """Parameters that move little in one sweep are drawn in every fourth, in turn."""
+_PINNING = 1000
 _FEW_FACTORS = 4000
 """With fewer numbers in the factors than this, the prior matters enough to follow every sweep."""
 
@@ -35,7 +36,9 @@ def sweep(state: State, data: Backend, rng: np.random.Generator, threads: Thread
         term.update(state, data, rng, threads)
     if not data.noise_given:
         noise.update(data, state.residuals, state.spec, rng, threads, shapes_too=turn == 0)
-    if turn == 2 or sum(data.shape) * state.rank < _FEW_FACTORS:
+    # A column with next to no noise is a factor, whose ties to the others only shears can move.
+    pinned = not state.spec.shared_units and noise.cols.max() > _PINNING
+    if turn == 2 or pinned or sum(data.shape) * state.rank < _FEW_FACTORS:
         gauge.update(state, rng)
     for side in state.sides:
         side.prior.update_means(side.factors, rng)

@@ -132,6 +132,6 @@ def _sampling(inference: Inference) -> str:
     made = next((values.shape[1] for values in inference.trace.values()), stored)
     thinned = f", {stored:,} stored" if stored < made else ""
     return (
-        f"{verdict}: R-hat {rhat:.3f}, effective sample size {ess:,.0f} "
+        f"{verdict}: R-hat {rhat:.3f}, effective sample size {np.floor(ess):,.0f} "
         f"({chains} × {made:,} draws{thinned})"
     )

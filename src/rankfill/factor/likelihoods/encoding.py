@@ -16,6 +16,7 @@ from rankfill.factor.latent import Latents
 from rankfill.factor.likelihoods.base import Likelihood, Query
 from rankfill.factor.likelihoods.bounds import SIDES, Bounds
 from rankfill.factor.likelihoods.numeric import Numeric
+from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.likelihoods.transform import Transform
 
 L = TypeVar("L", bound=Likelihood)
@@ -38,7 +39,7 @@ class Encoding:
     varied: Array
     """(types,) false for a constant or an empty column, which has no latent cells."""
     predictors: tuple[int, ...] = ()
-    """Columns of labels without holes, which act on the others as groups do."""
+    """Binary and label columns without holes, which act on the others as groups do."""
     group_counts: tuple[int, ...] = ()
     """Of each group column, and then of each of those."""
 
@@ -87,7 +88,10 @@ class Encoding:
         for column in self.predictors:
             own = cells.cols == column
             found.append(np.full(cells.shape[0], -1))
-            found[-1][cells.rows[own]] = cells.values[own]
+            kind, codes = self.types[column], cells.values[own]
+            if isinstance(binary := self.likelihoods[self.family[kind]], Ordinal):
+                codes = codes > binary.levels[kind, 0]
+            found[-1][cells.rows[own]] = codes
         pairs = zip(found, self.group_counts, strict=True)
         return tuple(np.where(codes < count, codes, -1) for codes, count in pairs)
 

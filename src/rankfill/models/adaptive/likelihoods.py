@@ -27,6 +27,8 @@ _LOG_ODDS = 3.0
 """Before the fit, that a floor of zero, a pile of ties or the last level is a real bound."""
 _UNSEEN_COUNT = 0.25
 """Stands for the count of a level that no observed cell holds."""
+_MOST_PREDICTORS = 24
+"""Each costs a pass over the cells. Further labels inform the others through the factors."""
 _KNEE = 0.01
 """Values are squashed no further than this share of their spread from a bound."""
 _FEWEST_FOR_ROUNDING = 200
@@ -66,11 +68,13 @@ class Likelihoods:
         extra = np.where(self._family == _NOMINAL, nodes, self._family == _TWO_PART)
         varied = (self._family != _NUMERIC) | (np.abs(transform.span) > 0)
         cells, types = self.cells, self.types
+        alone = np.bincount(types.index)[types.index] == 1
+        complete = np.flatnonzero(alone & (cells.column_counts == cells.shape[0])).tolist()
         predictors = tuple(
             at
-            for at, own in sorted(cells.declared.items())
-            if own.labels and own.kind != "ordinal" and cells.column_counts[at] == cells.shape[0]
-        )
+            for at in complete
+            if types[at].kind == "binary" or (types[at].kind == "nominal" and types[at].labelled)
+        )[:_MOST_PREDICTORS]
         counts = (
             *(each.count for each in cells.groups),
             *(len(types[at].levels) for at in predictors),
