@@ -1,10 +1,15 @@
 # Each target sets up what it needs, in a virtual environment inside this folder.
 PYTHON ?= python3
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo docs test test-lowest lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/rankfill demo
+
+# Any warning fails the build: a broken link or anchor, a page outside the menu, a bad docstring.
+docs: .venv/installed
+	.venv/bin/sphinx-build --fresh-env --fail-on-warning --quiet docs build/docs
+	@echo "Open build/docs/index.html"
 
 test: .venv/installed
 	.venv/bin/pytest -n auto

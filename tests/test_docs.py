@@ -1,41 +1,37 @@
-"""Runs the README and the manual: each page from top to bottom, in an empty folder.
+"""The README, the manual and the docstrings that its reference is made of."""
 
-That is every `python` block, in one namespace, and every `rankfill ...` line of the `sh` blocks.
-"""
-
-import os
+import doctest
+import inspect
 import re
-import subprocess
-import sys
-from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)[^\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+import rankfill as rf
+from docs.conf import INTERNAL
+from docs.illustrate import ILLUSTRATED, save_picture
+from docs.pages import BLOCK, DOCS, run_page
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
+PUBLIC = {
+    member.__name__: member
+    for module in (rf, rf.convex, rf.report, rf.stats)
+    for member in (getattr(module, name) for name in module.__all__)
+    if callable(member)
+}
 
 
-def run_page(page):
-    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "manual"}
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for block in BLOCK.finditer(text):
-        language, code = block.groups()
-        if language == "python":  # Blank lines in front, so that a traceback names the page's line.
-            lines_above = "\n" * text.count("\n", 0, block.start(2))
-            exec(compile(lines_above + code, page, "exec"), namespace)
-        elif language == "sh":
-            for line in code.replace("\\\n", " ").splitlines():
-                if line.startswith("rankfill "):
-                    options = {"env": os.environ | {"PATH": path}, "capture_output": True}
-                    done = subprocess.run(line, shell=True, text=True, **options)
-                    assert done.returncode == 0, f"{line}\n{done.stderr}"
+def short_name(page):
+    return str(page.relative_to(DOCS.parent))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=short_name)
 def test_every_block_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_page(page)
+    namespace = run_page(page)
+    if page in ILLUSTRATED:
+        save_picture(page, namespace, tmp_path)
+        assert f"figures/{page.stem}.png)" in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("block", ["python\nassert 1 == 2", "sh\nrankfill no-such-command"])
@@ -45,8 +41,59 @@ def test_a_broken_block_is_noticed(block, tmp_path):
         run_page(tmp_path / "page.md")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=short_name)
 def test_links_within_the_project_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\(([^)#:\s]+)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def functions_of(member):
+    """The function itself, or those methods of a class that are rankfill's own and for users."""
+    if not inspect.isclass(member):
+        return [member]
+    return [
+        method
+        for name, method in inspect.getmembers(member, inspect.isfunction)
+        if not name.startswith("_")
+        and name not in INTERNAL
+        and method.__module__.startswith("rankfill.")
+    ]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_have_parameters_returns_and_an_example(name):
+    for function in functions_of(PUBLIC[name]):
+        signature = inspect.signature(function)
+        _, *parts = re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(function), flags=re.MULTILINE)
+        sections = dict(zip(parts[::2], parts[1::2], strict=True))
+        described = re.sub(r"(?m)^ .*|,", "", sections.get("Parameters", "")).split()
+        assert set(described) == set(signature.parameters) - {"self"}, function
+        assert "Returns" in sections or signature.return_annotation == "None", function
+        assert ">>>" in sections.get("Examples", ""), function
+
+
+@pytest.fixture(scope="module")
+def shared_names():
+    return run_page(DOCS / "python.md")
+
+
+def run_examples(member, namespace):
+    """Output is compared only where the docstring shows some."""
+    for example in doctest.DocTestParser().get_examples(inspect.getdoc(member)):
+        if example.want:
+            assert repr(eval(example.source, namespace)) == example.want.strip()
+        else:
+            exec(example.source, namespace)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_examples_run(name, shared_names, tmp_path, monkeypatch):
+    """A method's example may use what the example of its class has defined."""
+    monkeypatch.chdir(tmp_path)
+    namespace, member = dict(shared_names), PUBLIC[name]
+    run_examples(member, namespace)
+    for method in functions_of(member):
+        if method is not member:
+            run_examples(method, dict(namespace))
+    plt.close("all")

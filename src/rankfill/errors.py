@@ -2,11 +2,18 @@
 
 
 class InputError(ValueError):
-    """Data or an option that cannot be used. The message names the place and the mend."""
+    """Data, an option or a file that cannot be used, or a job too large for the free memory.
+
+    The message names the place and the mend.
+    """
 
 
 class FitWarning(UserWarning):
-    """Something about a fit that limits how far to trust it."""
+    """Something about a fit that limits how far to trust it.
+
+    Such are a column that could not be filled, holes in a group, disconnected blocks that strand
+    over 1% of the cells, over a quarter of the rows or columns empty, and an interrupted run.
+    """
 
 
 class ConvergenceWarning(FitWarning):

@@ -32,18 +32,21 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     """Fill missing values from a model of the training rows.
 
     A row's fill depends on that row alone, and the order of the rows is never used. Numbers alone
-    come back as an array. A frame with other columns comes back as a frame, its labels filled.
+    come back as an array. A frame with other columns comes back as a frame, its labels filled;
+    groups, dates and free text pass through.
 
     Parameters
     ----------
     rank, units, bounds, types
         As for `Adaptive`, but every number column is filled, whatever its name.
     missing_values
-        A number or text that marks a hole, or several. NaN and None always do.
+        A number or text that marks a hole, or several. NaN and None always do. A suspected
+        marker only warns here, so that no fold of a search stops; `()` silences that.
     add_indicator
         Whether to append a column of 0 and 1 for each feature that had holes in training.
     keep_empty_features
-        Whether to keep a feature with no observed value in training. Its holes become 0.
+        Whether to keep a feature with no observed value in training. It has no unit to go by, so
+        its holes become 0, with a warning.
     sample_posterior
         Whether `transform` draws each hole afresh, in place of giving its expected value.
     draws
@@ -60,7 +63,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
     Examples
     --------
-    >>> make_pipeline(rf.LowRankImputer(add_indicator=True), Ridge()).fit(X, y)
+    >>> imputer = rf.LowRankImputer(add_indicator=True).fit(holed[:50])
     """
 
     def __init__(
@@ -108,7 +111,12 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
         Returns
         -------
-        The imputer itself.
+        LowRankImputer
+            The imputer itself.
+
+        Examples
+        --------
+        >>> rf.LowRankImputer().fit(frame).types_
         """
         model = Adaptive(self.rank, self.units, "none", self.bounds, self.types)
         self._mixed = is_frame(X) and not _is_all_numbers(X, Markers.of(self._markers()))
@@ -157,7 +165,13 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
         Returns
         -------
-        `X` with expected values and most probable labels, or with draws, and then any indicators.
+        array or frame
+            `X` with expected values and most probable labels, or with draws, and then any
+            indicators.
+
+        Examples
+        --------
+        >>> imputer.transform(holed[50:])
         """
         data, rows = self._conditioned(X)
         if self.sample_posterior:
@@ -180,7 +194,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         -------
         lower, upper
             Like the result of `transform`, without indicators. Unordered labels pass through, and
-            a feature that was empty in training runs from −∞ to ∞.
+            a feature that was empty in training runs from −∞ to ∞. It follows `set_output`.
+
+        Examples
+        --------
+        >>> lower, upper = imputer.interval(holed[50:])
         """
         data, rows = self._conditioned(X)
         lower, upper = (
@@ -203,7 +221,13 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
         Returns
         -------
-        A (count, rows, features) array, or for a frame with labels a list of frames.
+        ndarray or list
+            A (count, rows, features) array, or for a frame with labels a list of frames.
+
+        Examples
+        --------
+        >>> imputer.sample(holed[50:], 5).shape
+        (5, 10, 6)
         """
         (data, rows), count = self._conditioned(X), whole_number("count", count, 1)
         picks = check_random_state(random_state).randint(2**31) + np.arange(count)
@@ -213,7 +237,21 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         return copies if self._mixed else np.stack(copies)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the features that are kept, and then of the indicators."""
+        """The names of the features that are kept, and then of the indicators.
+
+        Parameters
+        ----------
+        input_features
+            The names of the input; by default those seen in `fit`, or x0, x1 and so on.
+
+        Returns
+        -------
+        ndarray of str
+
+        Examples
+        --------
+        >>> imputer.get_feature_names_out()
+        """
         check_is_fitted(self)
         names = super().get_feature_names_out(input_features)
         flags = [f"missingindicator_{name}" for name in names[self._indicated]]

@@ -39,8 +39,9 @@ class Placebos:
     periods: int
     """By how many the placebo in time brings the treatment forward; 0 if there are too few."""
     estimate: float
-    """Of the placebo in time, with its 95% `interval`."""
+    """Of the placebo in time."""
     interval: tuple[float, float]
+    """Its 95% interval."""
 
     def facts(self) -> list[tuple[str, str]]:
         lower, upper = self.interval
@@ -57,7 +58,13 @@ class Placebos:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Effect:
-    """The effect on the treated, in the outcome's units. `print` it for a summary."""
+    """The effect on the treated, in the outcome's units. `print` it for a summary.
+
+    Examples
+    --------
+    >>> treated = np.outer(np.arange(6) == 0, np.arange(60) >= 50)
+    >>> effect = rf.effect(matrix.T + treated, treated)
+    """
 
     data: LabelledPanel
     study: Study
@@ -69,6 +76,7 @@ class Effect:
 
     @property
     def standard_error(self) -> float:
+        """Of `estimate`."""
         return self.study.overall.standard_error
 
     @property
@@ -83,6 +91,10 @@ class Effect:
         ----------
         level
             How often it should hold the true effect.
+
+        Returns
+        -------
+        lower, upper
 
         Examples
         --------
@@ -155,6 +167,10 @@ class Effect:
         ----------
         figure
             A matplotlib figure to draw on; a new one if left out.
+
+        Returns
+        -------
+        Figure
 
         Examples
         --------
@@ -231,8 +247,8 @@ def effect(outcomes: Any, treated: Any, covariates: Any = None) -> Effect:
 
     Examples
     --------
-    >>> treated = np.outer(sales.index == "California", sales.columns >= 1989)
-    >>> rf.effect(sales, treated).interval()
+    >>> treated = np.outer(np.arange(6) == 0, np.arange(60) >= 50)
+    >>> rf.effect(matrix.T + treated, treated).interval()
     """
     data = labelled_panel(outcomes, treated, covariates)
     result = Effect(data, Study(data.panel))

@@ -40,15 +40,21 @@ def evaluate(
 
     Parameters
     ----------
+    data, model, noise, below, missing, absent, row_features, column_features
+        As for `fit`.
     holdout
         "cells" hides cells at random, which flatters a fit whose real holes are gaps. "runs" hides
         stretches of `run_length` along the smoother axis, and "blackouts" such stretches of all
         series at once. A boolean mask in the data's shape, or with one flag for each triplet of
-        `Cells`, hides the cells that it marks.
+        `Cells`, hides the cells that it marks. "cells" and "runs" leave every line a cell.
     fraction
         The share of the observed cells to hide, unless a mask says which.
+    run_length
+        By default a fifth of the axis, and at most 24.
     level
         Of the intervals that are scored.
+    draws, warmup, chains, seed, workers, device, memory, progress
+        As for `fit`.
 
     Returns
     -------

@@ -40,7 +40,9 @@ class Failure:
     """Stands in the place of a matrix that could not be fitted. It is false in a condition."""
 
     position: int
+    """Of the matrix, among those given."""
     error: BaseException
+    """What its fit raised."""
 
     def __bool__(self) -> bool:
         return False
@@ -69,22 +71,29 @@ def fit_many(
 ) -> list[Fit | Failure]:
     """Fit each matrix of a 3-D stack or a list, as `fit` would with the same options.
 
-    A matrix that fails has a `Failure` in its place, and so has each that Ctrl-C left undone.
-    `checkpoint` is a folder here, and `memory` holds for each fit. The work goes to the backend of
-    `joblib.parallel_config` if one is set, and else to processes once it is long enough for them.
+    The work goes to the backend of `joblib.parallel_config` if one is set, and else to processes
+    once it is long enough for them. On the CPU each result equals that of `fit` with the same seed.
+    Warnings come as one of each kind.
 
     Parameters
     ----------
     matrices
-        A 3-D array, or a list of anything that `fit` takes. The others are as for `fit`.
+        A 3-D array, or a list of anything that `fit` takes.
+    model, noise, below, missing, absent, draws, warmup, chains, seed, workers, device, progress
+        As for `fit`.
+    memory
+        As for `fit`, and for each matrix.
+    checkpoint
+        A folder, which gets a file for each matrix.
 
     Returns
     -------
-    A `Fit` or a `Failure` for each matrix.
+    list of Fit or Failure
+        A matrix that fails has a `Failure` in its place, and so has each that Ctrl-C left undone.
 
     Examples
     --------
-    >>> filled = [fit.completed() for fit in rf.fit_many(stack) if fit]
+    >>> filled = [fit.completed() for fit in rf.fit_many([holed, holed[:30]]) if fit]
     """
     model, device = checked_model(model), checked_device(device)
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)

@@ -20,17 +20,28 @@ class Wald(NamedTuple):
     """A test that several estimates are all zero, against an F distribution."""
 
     statistic: float
+    """D₁."""
     df_num: int
+    """The number of estimates tested."""
     df_denom: float
+    """Reiter's, or with an infinite `df` Li, Raghunathan and Rubin's."""
     p_value: float
+    """The upper tail of that F distribution."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """Each of the first four members is a number, or an array like one analysis's estimates."""
+    """Estimates pooled by Rubin's rules: numbers, or arrays like one analysis's estimates.
+
+    Examples
+    --------
+    >>> pooled = fit.pool(lambda copy: smf.ols("a ~ b + arm", copy).fit())
+    """
 
     estimate: Any
+    """The mean over the imputations."""
     std: Any
+    """Its standard error."""
     df: Any
     """Degrees of freedom of the t distribution; infinite if the imputations agree and `df` is."""
     missing_share: Any
@@ -91,7 +102,8 @@ class Pooled:
         Parameters
         ----------
         names
-            The estimates' names, or their positions if they have none.
+            The estimates' names, or their positions if they have none. Testing several needs
+            pooled covariances.
 
         Returns
         -------
@@ -100,7 +112,7 @@ class Pooled:
 
         Examples
         --------
-        >>> pooled.wald(["site[T.north]", "site[T.west]"]).p_value
+        >>> pooled.wald(["b", "arm[T.placebo]"]).p_value
         """
         from scipy.special import chdtrc, fdtrc
 
@@ -160,7 +172,7 @@ def pool(estimates: Any, variances: Any = None, df: float | None = None) -> Pool
 
     Examples
     --------
-    >>> rf.pool([smf.ols("y ~ x", copy).fit() for copy in fit.imputations(20)]).table
+    >>> rf.pool([smf.ols("a ~ b", copy).fit() for copy in fit.imputations(20)]).table
     """
     if variances is None:
         return pool_analyses(estimates, df)

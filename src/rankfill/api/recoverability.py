@@ -36,7 +36,9 @@ class Recoverability:
     """
 
     shape: tuple[int, int]
+    """Rows and columns."""
     observed: int
+    """The number of observed cells."""
     rank: int
     """As given, or the number of components that stand clear of the held-out error."""
     held_out_error: float
@@ -51,14 +53,17 @@ class Recoverability:
     row_counts: Array
     """(rows,) observed cells in each."""
     column_counts: Array
+    """(columns,) likewise."""
     thin_rows: Array
     """Labels, or else positions, of the rows with fewer cells than the rank, or none."""
     thin_columns: Array
+    """Likewise of the columns."""
     blocks: int
     """Groups of rows and columns that no observed cell ties together. One is what is wanted."""
     row_blocks: Array
     """(rows,) the block of each, from zero; -1 for an empty one."""
     column_blocks: Array
+    """(columns,) likewise."""
 
     @property
     def degrees_of_freedom(self) -> int:
@@ -124,8 +129,22 @@ class Recoverability:
 def recoverability(data: Any, rank: int | None = None) -> Recoverability:
     """Can this matrix be recovered from its observed cells?
 
-    `data` is as for `fit`, and is neither centred nor scaled. `rank` is estimated if left out. The
-    sample bounds assume cells drawn uniformly at random, and their constants are unknown.
+    Parameters
+    ----------
+    data
+        As for `fit`. It is neither centred nor scaled.
+    rank
+        Estimated if left out.
+
+    Returns
+    -------
+    Recoverability
+        Its sample bounds assume cells drawn uniformly at random, and their constants are unknown:
+        they show how the need grows, and cannot be compared with a count.
+
+    Examples
+    --------
+    >>> rf.recoverability(holed).obstacles
     """
     rank = None if rank is None else whole_number("rank", rank, 1)
     cells, layout = take_in(data)

@@ -23,12 +23,20 @@ class Fit(Fitted):
     """A fitted matrix. `print` it for a summary.
 
     In every method `rows` and `cols` are paired, with NumPy broadcasting. They are labels on an
-    axis that has labels, and positions on one that has none. `of="value"` asks about what would
-    have been observed, which at an observed cell is the observation; `of="signal"` leaves the noise
-    out. `unseen="prior"` answers for an unknown row or column from the prior.
+    axis that has labels, and positions from 0, never negative, on one that has none. An unknown or
+    duplicated label raises, but `unseen="prior"` answers for an unknown one from the prior.
+    `of="value"` asks about what would have been observed, which at an observed cell is the
+    observation; `of="signal"` leaves the noise out.
 
     Asked for by cell, a column of labels answers with positions among `levels(column)`. A nominal
-    cell has draws and probabilities, and all else about it is NaN.
+    cell has draws and probabilities, and all else about it is NaN. Tables such as that of `top` are
+    polars frames for polars data, and else pandas frames.
+
+    Examples
+    --------
+    >>> fit.predict([3, 4], ["b", "c"])  # two cells
+    >>> fit.predict(np.array([3, 4])[:, None], ["b", "c"])  # four cells
+    >>> fit.interval("a new row", "b", unseen="prior")
     """
 
     def with_rows(self, data: Any) -> Fit:
@@ -43,11 +51,12 @@ class Fit(Fitted):
         Returns
         -------
         Fit
-            Of the new rows alone.
+            Of the new rows alone. A label that the fit has not seen stays, and informs nothing.
+            Detection limits are not carried over.
 
         Examples
         --------
-        >>> fit.with_rows(rf.Cells(["new", "new"], ["Alien", "Up"], [5, 2])).top("new")
+        >>> fit.with_rows({"a": 1.2, "arm": "drug"}).completed()
         """
         return self._new_rows.fit(data, Fit)
 
@@ -72,7 +81,7 @@ class Fit(Fitted):
 
         Examples
         --------
-        >>> fit.pool(lambda copy: smf.ols("y ~ arm + base", copy).fit()).table
+        >>> fit.pool(lambda copy: smf.ols("a ~ b + arm", copy).fit()).table
         """
         if not callable(analysis):
             raise InputError(
@@ -84,6 +93,9 @@ class Fit(Fitted):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `rankfill.load` reads. It holds the data, and no pickle.
+
+        Share it only with those who may see the observed data, the labels and the columns that pass
+        through. A frame with arbitrary Python objects in it cannot be saved.
 
         Parameters
         ----------
@@ -115,7 +127,7 @@ class Fit(Fitted):
         report.write_report(self, path)
 
     def to_arviz(self, rows: Any = None, cols: Any = None) -> Any:
-        """The draws for ArviZ.
+        """The draws for ArviZ, which the extra `arviz` installs.
 
         Parameters
         ----------
@@ -124,10 +136,14 @@ class Fit(Fitted):
 
         Returns
         -------
-        A DataTree, whose posterior holds what convergence was judged on.
+        xarray.DataTree
+            Its `posterior` holds `watched`, the draws that convergence was judged on, and the
+            trace, thinned to match. `predictions` has the signal at those cells, and `sample_stats`
+            the sampler's own statistics.
 
         Examples
         --------
+        >>> import arviz_stats
         >>> arviz_stats.summary(fit.to_arviz())
         """
         if rows is None and cols is None:
@@ -150,14 +166,16 @@ def load(path: str | os.PathLike[str]) -> Fit:
     Parameters
     ----------
     path
-        The file.
+        The file. One that is truncated, damaged, foreign or newer raises `InputError`.
 
     Returns
     -------
     Fit
+        It gives the same answers, in the same kind of container.
 
     Examples
     --------
+    >>> fit.save("table.rankfill")
     >>> rf.load("table.rankfill").completed()
     """
     from rankfill.api.storage import FORMAT

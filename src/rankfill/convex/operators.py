@@ -13,19 +13,65 @@ from rankfill.linalg import shrink as operators
 
 
 def shrink(matrix: Any, threshold: float) -> Array:
-    """argmin ½‖X − matrix‖² + threshold·‖X‖*: each singular value less the threshold, or zero."""
+    """Soft-threshold the singular values: argmin ½‖X − matrix‖² + threshold·‖X‖*.
+
+    Parameters
+    ----------
+    matrix
+        (rows, columns), complete.
+    threshold
+        What each singular value loses, stopping at zero.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> convex.shrink(matrix, 3.0)
+    """
     threshold = at_least_zero(threshold, "threshold")
     return operators.shrink(_complete(matrix), threshold)
 
 
 def project(matrix: Any, radius: float) -> Array:
-    """The nearest matrix, in Frobenius norm, whose nuclear norm is at most `radius`."""
+    """The nearest matrix, in Frobenius norm, whose nuclear norm is at most `radius`.
+
+    Parameters
+    ----------
+    matrix
+        (rows, columns), complete.
+    radius
+        Of the ball.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> convex.project(matrix, 10.0)
+    """
     radius = at_least_zero(radius, "radius")
     return operators.project(_complete(matrix), radius)
 
 
 def nuclear_norm(matrix: Any) -> float:
-    """The sum of the singular values."""
+    """The sum of the singular values.
+
+    Parameters
+    ----------
+    matrix
+        (rows, columns), complete.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> convex.nuclear_norm(matrix)
+    """
     return float(operators.nuclear_norm(_complete(matrix)))
 
 

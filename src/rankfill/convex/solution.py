@@ -17,7 +17,12 @@ from rankfill.linalg.shrink import compose
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """The matrix u·diag(s)·vt, and how near it is to the optimum."""
+    """The matrix u·diag(s)·vt, and how near it is to the optimum.
+
+    Examples
+    --------
+    >>> solution = convex.penalized(holed, 3.0)
+    """
 
     u: Array
     """(rows, rank), orthonormal columns."""
@@ -26,10 +31,13 @@ class Solution:
     vt: Array
     """(rank, columns), orthonormal rows."""
     objective: float
+    """The value of what was minimised."""
     gap: float | None
     """A bound on (objective − optimum) / objective; None for `svt` and `als`, which have none."""
     iterations: int
+    """How many the solver made."""
     converged: bool
+    """False, with a `ConvergenceWarning`, if the solver spent its `max_iterations`."""
     axes: tuple[Axis, Axis]
     """The rows' and the columns' `.labels`, in the order of `u` and `vt`."""
     penalty: float | None = None
@@ -37,10 +45,25 @@ class Solution:
 
     @property
     def rank(self) -> int:
+        """The length of `s`. The convex solvers find it themselves."""
         return len(self.s)
 
     def predict(self, rows: Any, cols: Any) -> Any:
-        """The paired, broadcast cells: by label on an axis that has labels, else by position."""
+        """Some cells, without forming the matrix.
+
+        Parameters
+        ----------
+        rows, cols
+            Paired, with broadcasting: labels on an axis that has labels, and else positions.
+
+        Returns
+        -------
+        ndarray or float
+
+        Examples
+        --------
+        >>> solution.predict([0, 1], [2, 5])
+        """
         rows, cols = self.axes[0].positions(rows), self.axes[1].positions(cols)
         try:
             rows, cols = np.broadcast_arrays(rows, cols)
@@ -53,7 +76,17 @@ class Solution:
         return values.reshape(rows.shape)[()]
 
     def dense(self) -> Array:
-        """The whole (rows, columns) matrix."""
+        """The whole matrix.
+
+        Returns
+        -------
+        ndarray
+            (rows, columns).
+
+        Examples
+        --------
+        >>> solution.dense()
+        """
         memory.require(8 * len(self.u) * self.vt.shape[1], "the whole matrix", "Use predict().")
         return compose(self.u, self.s, self.vt)
 

@@ -68,9 +68,26 @@ class _Call:
 def penalized(
     data: Any, penalty: float, tol: float = 1e-4, *, max_iterations: int = MAX_ITERATIONS
 ) -> Solution:
-    """Minimise ½‖P(X − Y)‖² + penalty·‖X‖*, to a relative duality gap of `tol`.
+    """Minimise ½‖P(X − Y)‖² + penalty·‖X‖*, where P keeps the observed cells.
 
-    From the largest singular value of P(Y) upward, the answer is the zero matrix.
+    Parameters
+    ----------
+    data
+        Y, as `rankfill.fit` takes it. It is neither centred nor scaled.
+    penalty
+        From the largest singular value of P(Y) upward, the answer is the zero matrix.
+    tol
+        The relative duality gap to stop at.
+    max_iterations
+        After so many it warns, and returns with `converged` false.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> convex.penalized(holed, 3.0).rank
     """
     penalty = positive(penalty, "penalty (for a penalty of zero, use convex.exact)")
     call = _Call("penalized", data, tol, max_iterations)
@@ -85,10 +102,24 @@ def penalized(
 def path(
     data: Any, penalties: Any = None, tol: float = 1e-4, *, max_iterations: int = MAX_ITERATIONS
 ) -> list[Solution]:
-    """`penalized` at each penalty, in the order given, each started from the next larger one.
+    """`penalized` at each penalty, each started from the next larger one.
 
-    By default ten penalties fall geometrically from the largest singular value of P(Y) to a
-    twentieth of it.
+    Parameters
+    ----------
+    data, tol, max_iterations
+        As for `penalized`.
+    penalties
+        By default ten, which fall geometrically from the largest singular value of P(Y) to a
+        twentieth of it.
+
+    Returns
+    -------
+    list of Solution
+        In the order of the penalties.
+
+    Examples
+    --------
+    >>> [point.rank for point in convex.path(holed, [20, 5, 1])]
     """
     chosen = None if penalties is None else positives(penalties, "penalties")
     call = _Call("path", data, tol, max_iterations)
@@ -112,9 +143,22 @@ def path(
 def ball(
     data: Any, radius: float, tol: float = 1e-4, *, max_iterations: int = MAX_ITERATIONS
 ) -> Solution:
-    """Minimise ‖P(X − Y)‖² subject to ‖X‖* ≤ radius, to a relative duality gap of `tol`.
+    """Minimise ‖P(X − Y)‖² subject to ‖X‖* ≤ radius.
 
-    A ball that holds an exact fit holds many, and any of them may be returned.
+    Parameters
+    ----------
+    data, tol, max_iterations
+        As for `penalized`.
+    radius
+        A ball that holds an exact fit holds many, and any of them may be returned.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> convex.ball(holed, 20.0).dense()
     """
     radius = at_least_zero(radius, "radius")
     call = _Call("ball", data, tol, max_iterations)
@@ -127,9 +171,23 @@ def ball(
 
 @single_blas_thread()
 def exact(data: Any, tol: float = 1e-6, *, max_iterations: int = MAX_ITERATIONS) -> Solution:
-    """Minimise ‖X‖* subject to P(X) = P(Y), to a relative duality gap of `tol`.
+    """Minimise ‖X‖* subject to P(X) = P(Y).
 
-    The gap also bounds the residual: ‖P(X − Y)‖ ≤ gap·‖X‖* / √min(shape), to first order.
+    Parameters
+    ----------
+    data, max_iterations
+        As for `penalized`.
+    tol
+        The relative duality gap to stop at. The gap also bounds the residual:
+        ‖P(X − Y)‖ ≤ gap·‖X‖* / √min(shape), to first order.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> convex.exact(holed).gap
     """
     call = _Call("exact", data, tol, max_iterations)
     if call.problem.is_zero:
@@ -148,11 +206,29 @@ def svt(
     *,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Solution:
-    """Minimise tau·‖X‖* + ½‖X‖² subject to P(X) = P(Y), to a relative residual of `tol`.
+    """Minimise tau·‖X‖* + ½‖X‖² subject to P(X) = P(Y), by Cai, Candès and Shen's iteration.
 
-    `tau` is by default 5·√(rows·columns) times the root mean square of the observed values. `step`
-    is one size, or a sequence whose last repeats; by default 1.2 over the observed fraction. After
-    a step that overshoots, or 2,000 that do not, the solver chooses its own and adds momentum.
+    Parameters
+    ----------
+    data, max_iterations
+        As for `penalized`.
+    tau
+        By default 5·√(rows·columns) times the root mean square of the observed values. The limit is
+        that of `exact` only as tau grows, so a small residual does not show recovery.
+    step
+        One size, or a sequence whose last repeats; by default 1.2 over the observed fraction. After
+        a step that overshoots, or 2,000 that do not, the solver chooses its own and adds momentum.
+        The limit is the same.
+    tol
+        The value of ‖P(X − Y)‖ / ‖P(Y)‖ to stop at.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> convex.svt(holed).iterations
     """
     tau = None if tau is None else positive(tau, "tau")
     steps: Array | None = None if step is None else positives(step, "step")
@@ -175,8 +251,26 @@ def svt(
 def als(data: Any, rank: int, tol: float = 1e-6, *, max_iterations: int = 500) -> Solution:
     """Minimise ‖P(X − Y)‖² subject to rank(X) ≤ rank.
 
-    The problem is not convex, so there is no gap: `converged` says that the fit is exact, or that a
-    Gauss-Newton step gained less than `tol` of the objective.
+    The problem is not convex, so there is no gap, and the end may be a local minimum. There is no
+    ridge at the end, so on noisy data it overfits rows and columns that have few cells.
+
+    Parameters
+    ----------
+    data, max_iterations
+        As for `penalized`.
+    rank
+        The most factors.
+    tol
+        It has converged when the fit is exact, or a Gauss-Newton step gains less than this share of
+        the objective.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> convex.als(holed, 2).objective
     """
     from rankfill.convex.fixed_rank import fit_rank
 

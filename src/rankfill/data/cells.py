@@ -27,8 +27,19 @@ _ORDERED_TYPES = (Real, Decimal, datetime.date, datetime.time, datetime.timedelt
 class Cells:
     """A matrix given as its observed cells: `values[k]` stands at `rows[k]`, `cols[k]`.
 
-    With `shape`, `rows` and `cols` are positions counted from zero. Without it they are labels:
-    numbers and dates are put in order of value, and text has no order.
+    Parameters
+    ----------
+    rows, cols
+        With `shape`, positions counted from zero. Without it, labels: numbers and dates are put in
+        order of value, and text has no order. No cell may occur twice.
+    values
+        Numbers, with NaN for a hole.
+    shape
+        The number of rows and of columns.
+
+    Examples
+    --------
+    >>> cells = rf.Cells(["ann", "ann", "bob"], ["Alien", "Up", "Up"], [5, 2, 4])
     """
 
     rows: Any

@@ -21,8 +21,15 @@ def _is_finite_number(value: object) -> bool:
 class GammaPrior:
     """The density ∝ x^(shape − 1) · exp(−rate · x).
 
-    Zeros give the improper limits, which only a `noise_prior` may use: `GammaPrior(0, 0)` on 1/γ²
-    is the reference prior p(γ²) ∝ 1/γ².
+    Parameters
+    ----------
+    shape, rate
+        Zeros give the improper limits, which only a `noise_prior` may use: `GammaPrior(0, 0)` on
+        1/γ² is the reference prior p(γ²) ∝ 1/γ².
+
+    Examples
+    --------
+    >>> model = rf.NuclearNorm(noise_prior=rf.GammaPrior(shape=200, rate=200 * 0.2**2))
     """
 
     shape: float

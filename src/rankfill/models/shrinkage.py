@@ -19,8 +19,13 @@ from rankfill.models.point import refuse_sampler_options
 class Shrinkage:
     """Gavish and Donoho's Frobenius-optimal shrinker, for a complete matrix in white noise.
 
-    The data are not centred. The noise is one level, given or estimated from the median singular
-    value; a level given for each column is divided out first.
+    The data are not centred, and holes are refused. The noise is one level, given or estimated from
+    the median singular value, which assumes a rank well under half the shorter side. A level given
+    for each column is divided out first.
+
+    Examples
+    --------
+    >>> denoised = rf.fit(matrix, rf.Shrinkage()).denoised()
     """
 
     def infer(self, task: Task) -> Inference:

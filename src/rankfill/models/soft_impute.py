@@ -36,11 +36,25 @@ class SoftImpute:
     Parameters
     ----------
     penalty
-        That of `convex.penalized` on the centred, scaled data. Left out, it is chosen on held-out
-        cells, and `Fit.validation` keeps the curve.
+        That of `convex.penalized` on the centred, scaled data, solved to a gap of 1e-4. Left out, a
+        tenth of the cells is held out and the penalty falls until their error stops improving.
+        `Fit.validation` keeps that curve, whose best point is solved on all cells to a gap of 1e-3.
     units
-        "shared" removes offsets and keeps the data's scale. "columns" removes each column's mean
-        and divides by its standard deviation, or by a given noise. "auto" decides from the values.
+        "shared" keeps the data's scale. It removes the grand mean and shrunken column offsets, and
+        row offsets too when under a quarter of the cells are observed. "columns" removes each
+        column's mean and divides by its standard deviation, or by a given noise; an empty column
+        stays missing, with a warning. "auto" decides from the values.
+
+    Notes
+    -----
+    The fit's `noise` is the held-out error, which overstates the noise, or with a given penalty the
+    size of the residuals, which understates it. Its `rank` is the solution's, and on noisy data
+    that is well above the signal's.
+
+    Examples
+    --------
+    >>> fit = rf.fit(holed, rf.SoftImpute())
+    >>> fit.penalty, fit.validation.penalties, fit.validation.rmse
     """
 
     penalty: float | None = None

@@ -124,7 +124,23 @@ def extrapolations(fit: Fitted, found: list[Comparison], rng: np.random.Generato
 
 
 def plot_imputed(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """Imputed beside observed values, for each column with holes."""
+    """Imputed beside observed values, for each column with holes.
+
+    Parameters
+    ----------
+    fit
+        Of data with holes.
+    figure
+        A matplotlib figure to draw on; a new pyplot one if left out.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_imputed(fit).savefig("imputed.png")
+    """
     found = comparisons(fit, np.random.default_rng(fit.task.settings.seed))
     if not found:
         raise InputError("This fit filled no hole, so it has no imputed value to plot.")

@@ -29,7 +29,22 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "rankfill", "font.size": 9, "a
 
 
 def summary_html(fit: Fitted) -> str:
-    """What `print(fit)` shows, as an HTML fragment. It computes nothing."""
+    """What `print(fit)` shows, as a notebook displays it. It computes nothing.
+
+    Parameters
+    ----------
+    fit
+        Any `Fit`.
+
+    Returns
+    -------
+    str
+        An HTML fragment.
+
+    Examples
+    --------
+    >>> report.summary_html(fit)
+    """
     return _templates().get_template("summary.html").render(_summary(fit))
 
 
@@ -38,8 +53,19 @@ def write_report(
 ) -> None:
     """Write one self-contained page on what was filled and how far to trust it.
 
-    By default it tests the fit by running it once more with some observed cells hidden.
-    Give the result of `rankfill.evaluate` to show that test instead, or False for none.
+    Parameters
+    ----------
+    fit
+        Any `Fit`, a loaded one too.
+    path
+        The HTML file.
+    evaluation
+        True tests the fit by running it once more with some observed cells hidden. Give the result
+        of `rankfill.evaluate` to show that test instead, or False for none.
+
+    Examples
+    --------
+    >>> report.write_report(fit, "untested.html", evaluation=False)
     """
     path = checked_path("path", path)
     check_writable(path)

@@ -28,7 +28,21 @@ _MOST_BARS = 100
 
 
 def plot_missingness(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """Where the holes are. A large matrix is shown in blocks, shaded by their observed share."""
+    """Where the holes are. A large matrix is shown in blocks, shaded by their observed share.
+
+    Parameters
+    ----------
+    fit, figure
+        Any `Fit`, and a matplotlib figure to draw on; a new pyplot one if left out.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_missingness(fit)
+    """
     figure, (axes,) = _panels(figure, 1, 3.8)
     shares, (height, width) = observed_shares(fit.observations), fit.shape
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
@@ -44,7 +58,24 @@ def plot_missingness(fit: Fitted, figure: Figure | None = None) -> Figure:
 
 
 def plot_before_after(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """The data, the result, and each fill's uncertainty (or, with no holes, the noise removed)."""
+    """The data, the result, and each fill's uncertainty (or, with no holes, the noise removed).
+
+    Parameters
+    ----------
+    fit
+        Columns in different units are standardised. Of a matrix past 160 × 160, or 500 × 50, it
+        shows evenly spaced lines, or the fullest if under a tenth of the cells is observed.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_before_after(fit)
+    """
     return draw_window(Window(fit), figure)
 
 
@@ -88,7 +119,23 @@ def draw_window(window: Window, figure: Figure | None = None) -> Figure:
 
 
 def plot_spectrum(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """The signal's leading singular values, those within the fit's rank in colour."""
+    """The signal's leading singular values, those within the fit's rank in colour.
+
+    Parameters
+    ----------
+    fit
+        Up to 100 values are shown.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_spectrum(fit)
+    """
     figure, (axes,) = _panels(figure, 1, 2.8)
     values = fit.inference.spectrum[:_MOST_BARS]
     places = np.arange(1, len(values) + 1)
@@ -100,7 +147,23 @@ def plot_spectrum(fit: Fitted, figure: Figure | None = None) -> Figure:
 
 
 def plot_errors(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
-    """The error on hidden cells beside that of column means, and fills against true values."""
+    """The error on hidden cells beside that of column means, and fills against true values.
+
+    Parameters
+    ----------
+    evaluation
+        From `rankfill.evaluate`.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_errors(rf.evaluate(holed, model=rf.SoftImpute()))
+    """
     numbers, has_labels = (
         np.flatnonzero(~evaluation.cells.categorical),
         evaluation.error_rate is not None,
@@ -140,7 +203,23 @@ def _bars(axes: Axes, baseline: str, errors: Array) -> None:
 
 
 def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Figure:
-    """How often intervals of each level held the hidden value."""
+    """How often intervals of each level held the hidden value, and the band that chance allows.
+
+    Parameters
+    ----------
+    evaluation
+        From `rankfill.evaluate`, of a model with intervals.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_calibration(rf.evaluate(holed))
+    """
     levels, coverages = evaluation.calibration()
     figure, (axes,) = _panels(figure, 1, 3.4)
     promised = np.linspace(0, 1, 101)
@@ -157,7 +236,23 @@ def plot_calibration(evaluation: Evaluation, figure: Figure | None = None) -> Fi
 
 
 def plot_traces(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """One cell's signal and the statistics that were not held fixed, a line for each chain."""
+    """One cell's signal and the statistics that were not held fixed, a line for each chain.
+
+    Parameters
+    ----------
+    fit
+        Of a model with chains.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_traces(fit)
+    """
     posterior = fit.inference.estimate
     if not isinstance(posterior, Posterior):
         raise InputError("This fit has no chains to trace. rf.Adaptive(), the default, has.")
@@ -179,7 +274,23 @@ def plot_traces(fit: Fitted, figure: Figure | None = None) -> Figure:
 
 
 def plot_validation(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """Held-out error along the path of penalties, with the one that was chosen."""
+    """Held-out error along the path of penalties, with the one that was chosen.
+
+    Parameters
+    ----------
+    fit
+        Of a `SoftImpute` that chose its penalty.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> report.plot_validation(rf.fit(holed, rf.SoftImpute()))
+    """
     if fit.validation is None or fit.penalty is None:
         raise InputError("This fit chose no penalty on held-out cells. rf.SoftImpute() does.")
     figure, (axes,) = _panels(figure, 1, 2.8)

@@ -40,7 +40,24 @@ def gappy_series(fit: Fitted) -> Array:
 
 
 def plot_series(fit: Fitted, figure: Figure | None = None) -> Figure:
-    """The series with most holes, each about its longest gap, with fills and 90% bands."""
+    """The series with most holes, each about its longest gap, with fills and 90% bands.
+
+    Parameters
+    ----------
+    fit
+        Of series with holes.
+    figure
+        As for `plot_missingness`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> walks = pd.DataFrame(matrix.cumsum(axis=0), pd.date_range("2025-01-01", periods=60))
+    >>> report.plot_series(rf.fit(walks.mask(np.isnan(holed))))
+    """
     if not len(series := gappy_series(fit)):
         raise InputError("This fit has no series in time with holes to plot.")
     ordering = order_in_time(fit.observations, fit.inference.time_axis)

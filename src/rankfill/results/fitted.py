@@ -38,13 +38,16 @@ class Fitted:
     """The validated data and options, enough to fit again."""
     layout: Layout
     model: Model
+    """The options that it was fitted with."""
     inference: Inference
     warnings: tuple[str, ...] = ()
+    """The sentences that `rankfill.fit` warned of."""
     notes: tuple[str, ...] = ()
     """Milder than warnings: only the summary and the report show them."""
 
     @property
     def observations(self) -> Observations:
+        """The validated cells, by position."""
         return self.task.observations
 
     @property
@@ -64,6 +67,7 @@ class Fitted:
 
     @property
     def rank(self) -> int:
+        """The number of factors that stand out."""
         return self.inference.rank
 
     @property
@@ -73,21 +77,22 @@ class Fitted:
 
     @property
     def penalty(self) -> float | None:
+        """λ, for the models that have one."""
         return self.inference.penalty
 
     @property
     def trace(self) -> dict[str, Array]:
-        """Each statistic of the chains as (chains, draws). Empty for a point estimate."""
+        """Each statistic of the chains as (chains, draws), unthinned. Empty without chains."""
         return self.inference.trace
 
     @property
     def diagnostics(self) -> Diagnostics | None:
-        """`.rhat`, `.ess` and `.converged`. None for a point estimate."""
+        """`.rhat` and `.ess` of each watched cell, and `.converged`. None for a point estimate."""
         return self.inference.diagnostics
 
     @property
     def validation(self) -> Validation | None:
-        """Held-out error along the path, where a penalty was chosen that way."""
+        """Held-out `.rmse` along the path of `.penalties`, where a penalty was chosen that way."""
         return self.inference.validation
 
     @property
@@ -106,8 +111,9 @@ class Fitted:
 
         Returns
         -------
-        The data's container, with the observed cells untouched. A hole among numbers gets its
-        expected value, and one among labels or in a nominal column its most probable level.
+        array or frame
+            The data's container, with the observed cells untouched. A hole among numbers gets its
+            expected value, and one among labels or in a nominal column its most probable level.
 
         Examples
         --------
@@ -145,11 +151,12 @@ class Fitted:
 
         Returns
         -------
-        The data's container. Labels and nominal columns pass through.
+        array or frame
+            The data's container. Labels and nominal columns pass through.
 
         Examples
         --------
-        >>> noise = image - rf.fit(image).denoised()
+        >>> noise = matrix - rf.fit(matrix).denoised()
         """
         matrix = self._queries.by_rows(self.inference.estimate.mean_rows, keep_observed=False)
         return self._wrapped(matrix)
@@ -164,11 +171,12 @@ class Fitted:
 
         Returns
         -------
-        An array in the broadcast shape of `rows` and `cols`, or a number for one cell.
+        ndarray or float
+            An array in the broadcast shape of `rows` and `cols`, or a number for one cell.
 
         Examples
         --------
-        >>> fit.predict([3, 4], "height")
+        >>> fit.predict([3, 4], "b")
         """
         question = self._question(self.inference.estimate.mean, 1)
         return self._ask(question, *self._positions(rows, cols, unseen))[0]
@@ -227,9 +235,10 @@ class Fitted:
 
         Returns
         -------
-        An array in the shape of the cells, with a first axis for a sequence `q`. For all cells, the
-        data's container or a list of them, in which ordered labels are labels and other labels
-        pass through.
+        array or frame
+            An array in the shape of the cells, with a first axis for a sequence `q`. For all cells,
+            the data's container or a list of them, in which ordered labels are labels and other
+            labels pass through.
 
         Examples
         --------
@@ -255,12 +264,13 @@ class Fitted:
 
         Returns
         -------
-        An array in the shape of the cells. For all cells, the data's container, in which labels
-        and nominal columns pass through.
+        array or frame
+            An array in the shape of the cells. For all cells, the data's container, in which labels
+            and nominal columns pass through.
 
         Examples
         --------
-        >>> fit.std(3, "height")
+        >>> fit.std(3, "b")
         """
         posterior = self._posterior("standard deviations")
         question = self._question(lambda r, c: posterior.std(r, c, of), 1, of)
@@ -278,7 +288,8 @@ class Fitted:
 
         Returns
         -------
-        The levels, in the order of `probabilities`.
+        list
+            The levels, in the order of `probabilities`.
 
         Examples
         --------
@@ -297,8 +308,9 @@ class Fitted:
 
         Returns
         -------
-        (rows, levels), as a frame headed by the levels if the data is a frame, and else as an
-        array. An observed cell has probability 1 at its own level.
+        array or frame
+            (rows, levels), as a frame headed by the levels if the data is a frame, and else as an
+            array. An observed cell has probability 1 at its own level.
 
         Examples
         --------
@@ -323,11 +335,12 @@ class Fitted:
 
         Returns
         -------
-        A (chains, draws, cells) array.
+        ndarray
+            A (chains, draws, cells) array.
 
         Examples
         --------
-        >>> totals = fit.sample(frame.index, "cost").sum(axis=-1)
+        >>> totals = fit.sample(frame.index, "b").sum(axis=-1)
         """
         return self._draws(*self._positions(rows, cols, unseen), of)
 
@@ -343,7 +356,8 @@ class Fitted:
 
         Returns
         -------
-        A list of copies in the data's container, or that frame.
+        list or frame
+            A list of copies in the data's container, or that frame.
 
         Examples
         --------
@@ -375,12 +389,13 @@ class Fitted:
 
         Returns
         -------
-        A frame of row, column, prediction, lower and upper, with each row's best first. For a point
-        estimate, lower and upper are missing.
+        frame
+            A frame of row, column, prediction, lower and upper, with each row's best first. For a
+            point estimate, lower and upper are missing.
 
         Examples
         --------
-        >>> fit.top(["ann", "bob"], count=5)
+        >>> fit.top([3, 4], count=2)
         """
         from rankfill.results.top import best_columns
 

@@ -57,17 +57,27 @@ class Evaluation:
 
     Where `weighted`, a column counts in proportion to its real holes, so that the scores describe
     the fills that are used.
+
+    Examples
+    --------
+    >>> scores = rf.evaluate(frame)
+    >>> scores.rmse, scores.coverage
     """
 
     level: float
+    """Of the intervals that were scored."""
     standardised: bool
     """Whether errors were divided by their column's standard deviation, as mixed units need."""
     weighted: bool
+    """False with a mask, without real holes, or if under 30% of the cells are observed."""
     rows: Array
-    """(hidden cells,) positions, as are `cols`."""
+    """(hidden cells,) positions."""
     cols: Array
+    """(hidden cells,) positions among the modelled columns."""
     actual: Array
+    """(hidden cells,) the values that were hidden."""
     predicted: Array
+    """(hidden cells,) their fills."""
     cells: CellScores
     holes: Array
     """(columns,) how many real holes each has."""
@@ -77,6 +87,7 @@ class Evaluation:
 
     @property
     def count(self) -> int:
+        """The number of hidden cells."""
         return len(self.actual)
 
     @property
@@ -122,7 +133,7 @@ class Evaluation:
 
     @property
     def table(self) -> Any:
-        """A frame with a row for each modelled column; see `by_column`."""
+        """A frame with each modelled column's type, holes, errors and coverage."""
         return outputs.table(self.layout, self.by_column)
 
     @cached_property
@@ -151,7 +162,17 @@ class Evaluation:
         }
 
     def calibration(self) -> tuple[Array, Array]:
-        """Levels from 0.1 to 0.99, and the share of hidden cells that each one's intervals hold."""
+        """How often intervals of each level held the hidden value.
+
+        Returns
+        -------
+        levels, coverages
+            Levels from 0.1 to 0.99, and the share of the hidden cells that is covered at each.
+
+        Examples
+        --------
+        >>> levels, coverages = scores.calibration()
+        """
         some = np.flatnonzero(self.cells.weights)
         some, levels = some[:: -(-len(some) // _CURVE_CELLS)], np.array(_CURVE_LEVELS)
         shares = np.concatenate([1 - levels, 1 + levels]) / 2

@@ -24,8 +24,24 @@ def matching_factor_variance(
 ) -> float:
     """The variance σ² of the entries of U and V for which E‖UVᵀ‖* = nm/rate, as under NND(rate).
 
-    It is 4/(3·rate) in the large square limit alone. Exact where n, m or the rank is 1, and
-    otherwise within about 0.2%. The same arguments always give the same number.
+    Parameters
+    ----------
+    shape
+        (n, m).
+    rank
+        The columns of U and V; min(n, m) if left out.
+    rate
+        Of the nuclear norm distribution.
+
+    Returns
+    -------
+    float
+        4/(3·rate) in the large square limit alone. Exact where n, m or the rank is 1, and otherwise
+        within about 0.2%. The same arguments always give the same number.
+
+    Examples
+    --------
+    >>> stats.matching_factor_variance((60, 60))
     """
     rows, cols = checks.matrix_shape(shape)
     sides = sorted((rows, cols, checks.inner_dimension(rank, (rows, cols))))

@@ -25,7 +25,18 @@ _BATCH_CELLS = 2**18
 class NormalProductDistribution:
     """X = UVᵀ, where U is n × rank, V is m × rank and every entry is N(0, factor_variance).
 
-    A `rank` of None means min(n, m).
+    Parameters
+    ----------
+    shape
+        (n, m).
+    rank
+        min(n, m) if left out.
+    factor_variance
+        σ².
+
+    Examples
+    --------
+    >>> law = stats.normal_product((3, 3), factor_variance=0.5)
     """
 
     shape: tuple[int, int]
@@ -44,22 +55,73 @@ class NormalProductDistribution:
     def matching(
         distribution: NuclearNormDistribution, rank: int | None = None
     ) -> NormalProductDistribution:
-        """The normal product of this rank with the same mean nuclear norm as `distribution`."""
+        """The normal product of this rank with the same mean nuclear norm as `distribution`.
+
+        Parameters
+        ----------
+        distribution
+            A nuclear norm distribution.
+        rank
+            Its shorter side if left out.
+
+        Returns
+        -------
+        NormalProductDistribution
+
+        Examples
+        --------
+        >>> stats.normal_product.matching(stats.nuclear_norm((10, 30), 2.0)).factor_variance
+        """
         if not isinstance(distribution, NuclearNormDistribution):
             raise InputError(f"Expected a stats.nuclear_norm(shape, rate); got {distribution!r}.")
         variance = matching_factor_variance(distribution.shape, rank, distribution.rate)
         return NormalProductDistribution(distribution.shape, rank, variance)
 
     def mean(self) -> Array:
-        """The (n, m) mean, which is zero."""
+        """The mean.
+
+        Returns
+        -------
+        ndarray
+            (n, m) zeros.
+
+        Examples
+        --------
+        >>> law.mean()
+        """
         return np.zeros(self.shape)
 
     def var(self) -> float:
-        """The variance of any one entry. Entries are uncorrelated."""
+        """The variance of any one entry. Entries are uncorrelated.
+
+        Returns
+        -------
+        float
+            rank·σ⁴.
+
+        Examples
+        --------
+        >>> law.var()
+        """
         return self.rank * self.factor_variance * self.factor_variance
 
     def rvs(self, size: checks.Size = None, random_state: checks.RandomState = None) -> Array:
-        """Exact, independent (*size, n, m) draws, or one (n, m) matrix when `size` is None."""
+        """Exact, independent draws.
+
+        Parameters
+        ----------
+        size, random_state
+            As for `NuclearNormDistribution.rvs`.
+
+        Returns
+        -------
+        ndarray
+            (*size, n, m), or one (n, m) matrix when `size` is None.
+
+        Examples
+        --------
+        >>> law.rvs(5, random_state=0)
+        """
         axes, (n, m) = checks.leading_axes(size), self.shape
         count, factor_cells = math.prod(axes), (n + m) * self.rank
         require(8 * (count * n * m + factor_cells), f"{count:,} draws of shape {self.shape}")
@@ -77,6 +139,19 @@ class NormalProductDistribution:
 
         With d cells, r = ‖X‖/σ² and ν = (rank − d)/2, the density is
         2·(r/2)^ν·K_ν(r) / ((2σ²√π)^d·Γ(rank/2)); at 1 × 1 and rank 1, K₀(r)/(πσ²).
+
+        Parameters
+        ----------
+        matrices
+            One, or a (..., n, m) stack. Other shapes than a row or a column are refused.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> stats.normal_product((1, 2)).logpdf([[0.5, 1.0]])
         """
         if min(self.shape) > 1:
             raise InputError(
@@ -95,13 +170,40 @@ class NormalProductDistribution:
         return np.where(np.isinf(radius), -np.inf, radial - constant)[()]
 
     def pdf(self, matrices: ArrayLike) -> Any:
-        """The exact density of a single row or column."""
+        """The exact density of a single row or column.
+
+        Parameters
+        ----------
+        matrices
+            As for `logpdf`.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> stats.normal_product((1, 1)).pdf([[0.5]])
+        """
         return np.exp(self.logpdf(matrices))
 
     def asymptotic_logpdf(self, matrices: ArrayLike) -> Any:
         """The log density of square matrices whose singular values s all far exceed τ = σ².
 
         (2πτ)^(−(3n²−n)/4) · π^(n²/2)/Γₙ(n/2) · ∏ sᵢ^(−½) ∏_{i<j} (sᵢ + sⱼ)^(−½) · e^(−‖X‖*/τ)
+
+        Parameters
+        ----------
+        matrices
+            One, or a (..., n, n) stack. The distribution must have full rank.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> law.asymptotic_logpdf(20 * np.eye(3))
         """
         from scipy.special import multigammaln
 
@@ -119,6 +221,19 @@ class NormalProductDistribution:
         """The density, per unit area of the complex plane, of one eigenvalue of a large square.
 
         z = eigenvalue/(nσ²) has density 1/(2π|z|) on the unit disc, so |z| is uniform.
+
+        Parameters
+        ----------
+        points
+            Eigenvalues, in the matrix's own units. The distribution must have full rank.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> law.limiting_eigenvalue_pdf(0.3 + 0.4j)
         """
         scale = self._full_square_side("The limiting density") * self.factor_variance
         modulus = checks.real_stack(np.abs(points) if np.iscomplexobj(points) else points)
@@ -130,6 +245,19 @@ class NormalProductDistribution:
         """The density of one singular value of a large square matrix, at this size and variance.
 
         x = (s/(nσ²))² has density √3/(2π)·(2x²)^(−⅓)·((1+r)^⅓ − (1−r)^⅓), r = √(1 − 4x/27).
+
+        Parameters
+        ----------
+        values
+            Singular values s, whose edge is √(27/4)·nσ². The distribution must have full rank.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> law.limiting_singular_value_pdf([0.5, 2.0])
         """
         scale = self._full_square_side("The limiting density") * self.factor_variance
         scaled = checks.real_stack(values) / scale

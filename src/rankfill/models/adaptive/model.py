@@ -74,6 +74,21 @@ class Adaptive:
     period
         The lengths of the cycles of series in time: "auto" finds them, and None allows none. Give
         one or more in steps, such as 24, or as time spans, such as "1 day" or a `timedelta`.
+
+    Notes
+    -----
+    A wholly empty column can be filled only with shared units. Give `ordered="none"` if the rows
+    are sorted by something that must not leak into the fill. Columns that a mapping of bounds
+    leaves out stay automatic, and a value outside given bounds is an error. Ordinal and nominal
+    columns may have 250 levels; circular ones are in degrees.
+
+    This is the only model that takes `below=`, and the only sampler that takes a `noise=` for each
+    column. With `noise=` it learns no noise, no heavy tails and no warp: whatever the factors leave
+    beyond that noise counts as signal.
+
+    Examples
+    --------
+    >>> fit = rf.fit(frame, rf.Adaptive(types={"f": "ignore"}, bounds={"a": (-20, None)}))
     """
 
     rank: int | None = None

@@ -27,7 +27,10 @@ _MOST_WORK = 1e12
 
 @dataclass(frozen=True)
 class NormalProduct:
-    """X = UVᵀ with normal factors, their variance matched to the prior NND(λ/γ).
+    """X = UVᵀ with normal factors, whose variance gives X its mean nuclear norm under NND(λ/γ).
+
+    The noise γ is as for `NuclearNorm`. A Gibbs sweep costs cells × rank², and a job of over 10¹²
+    such steps is refused.
 
     Parameters
     ----------
@@ -37,6 +40,10 @@ class NormalProduct:
         λ, or its prior: "half-cauchy", "paper" or a `GammaPrior`.
     center
         Whether to subtract the mean of the observed cells first.
+
+    Examples
+    --------
+    >>> fit = rf.fit(holed, rf.NormalProduct(rank=3), noise=0.2)
     """
 
     rank: int | None = None

@@ -40,12 +40,38 @@ _MEND = "Use rf.Adaptive(), whose work grows with the observed cells."
 class NuclearNorm:
     """The posterior of Y = X + γ·noise under the prior p(X) ∝ exp(−(λ/γ)·‖X‖*).
 
-    penalty: λ, or its prior: "half-cauchy", "paper" (√λ is half-Cauchy) or a `GammaPrior`.
-    sampler: "hmc", or one of the paper's two, "proximal" and "svd". All give the same posterior.
-    center: whether to subtract the mean of the observed cells first.
-    conditional: if false, the prior is exp(−λ‖X‖*) and λ is in the inverse of the data's units.
-    noise_prior: a `GammaPrior` on 1/γ², to sample γ as well. Without it γ is the `noise` given to
-        `fit`, or else is estimated beforehand.
+    All columns share one unit and one noise level, and `below=` is refused.
+
+    Parameters
+    ----------
+    penalty
+        λ, or its prior: "half-cauchy", a `GammaPrior`, or "paper", under which √λ is half-Cauchy.
+    sampler
+        "hmc", or one of the paper's two, "proximal" and "svd". All give the same posterior.
+    center
+        Whether to subtract the mean of the observed cells first. The paper does not.
+    conditional
+        If false, the prior is exp(−λ‖X‖*) and λ is in the inverse of the data's units. The joint
+        posterior with γ can then have several modes.
+    noise_prior
+        A `GammaPrior` on 1/γ², to sample γ as well. `GammaPrior(0, 0)` needs `conditional`. Without
+        one, γ is the `noise` given to `fit`. Failing that it is the median singular value of
+        complete data, scaled by the Marchenko-Pastur law, or with holes what
+        `Adaptive(units="shared")` learns.
+
+    Notes
+    -----
+    The fit's `denoised` and `std` are running moments over every draw. For complete data the mean
+    is projected on the data's singular vectors, where the exact mean lies. `sample` and `interval`
+    use the stored draws: with k draws beyond an end, their quantile has weight k/(k + 20), and the
+    normal one from the moments has the rest. `penalty` and `noise` are posterior medians. `rank`
+    counts the mean's singular values that stand out from the noise and from the posterior's spread.
+    `trace` has "penalty", "noise", "nuclear_norm" and "acceptance".
+
+    Examples
+    --------
+    >>> fit = rf.fit(holed, rf.NuclearNorm(), noise=0.2)
+    >>> lower, upper = fit.interval(of="signal")
     """
 
     penalty: Penalty = "half-cauchy"
