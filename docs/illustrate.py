@@ -1,6 +1,6 @@
 """Redraws the tutorial's and the how-tos' pictures: `python -m docs.illustrate [NAME ...]`.
 
-Each function gets the names that its page's code has defined, so a picture shows that code's result.
+Each function gets the names that its page has defined, so a picture shows what that code gives.
 """
 
 import sys
