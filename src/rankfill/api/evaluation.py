@@ -40,7 +40,7 @@ def evaluate(
 
     Parameters
     ----------
-    data, model, noise, below, missing, absent, row_features, column_features
+    data, model, noise, below, missing, absent
         As for `fit`.
     holdout
         "cells" hides cells at random, which flatters a fit whose real holes are gaps. "runs" hides
