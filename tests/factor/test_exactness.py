@@ -29,7 +29,8 @@ from rankfill.threads import Threads
 SHAPE, RANK, PRIOR_SHAPE, LIMIT = (6, 4), 2, 4.0, -0.5
 SEEN = np.random.default_rng(0).random(SHAPE) < 0.8
 PLAIN = Encoding.linear(SHAPE[1], 0.0, 1.0)
-FEATURES = np.linalg.qr(np.vander(np.arange(6.0), 3, increasing=True))[0][:, 1:]
+FEATURES = np.array([[1, -2, 0, 1, 3, -3], [2, -1, 0, 0, 1, -2], [-1, -1, 0, 2, 1, -1]]).T / 4
+DESIGN = regression.Design(FEATURES, np.array([0, 0, 1]), given=2)
 CODES = np.array([0, 1, 0, 2, 1, 0], np.int32)
 
 
@@ -80,7 +81,7 @@ def side_from_prior(count, learned, rng, ordered, informed):
     precision = np.where(
         np.array(learned)[[0, 1, 1]], rng.gamma(PRIOR_SHAPE, 1 / PRIOR_SHAPE, size), 1
     )
-    shape, weights = (np.inf, np.ones(count)) if informed else weights_from_prior(count, 2, rng)
+    shape, weights = weights_from_prior(count, 2, rng)
     series = rng.normal(size=(count, size)) / np.sqrt(weights[:, None] * precision)
     centre = rng.normal(size=size) / np.sqrt(np.append(1, normal.CENTRE_WEIGHT * precision[1:]))
     gamma = PRIOR_SHAPE, np.full(2, PRIOR_SHAPE)
@@ -90,9 +91,11 @@ def side_from_prior(count, learned, rng, ordered, informed):
         for line in range(1, count):
             series[line] = prior.rho * series[line - 1] + np.sqrt(1 - prior.rho**2) * series[line]
     if informed:
-        prior = regression.RegressionPrior.of(prior, FEATURES)
-        prior.ridge = rng.gamma(regression.RIDGE_PRIOR[0], 1 / regression.RIDGE_PRIOR[1], 2)
-        prior.slopes = rng.normal(size=(2, size)) / np.sqrt(np.outer(prior.ridge, precision))
+        rates = rng.exponential(1 / regression.RATE_PRIOR, (2, 2))
+        ridges = rng.exponential(1 / rates)
+        spreads = (ridges[[0, 1, 1]][:, DESIGN.groups].T * precision) ** -0.5
+        slopes = spreads * rng.normal(size=spreads.shape)
+        prior.regression = regression.Regression(DESIGN, slopes, ridges, rates)
     return Side(prior.means() + series, prior)
 
 
@@ -208,7 +211,10 @@ def scores(
             if isinstance(prior, dynamic.DynamicPrior):
                 found[f"{name} rho"] = prior.rho[1]
         if informed:
-            found |= {"ridge": state.rows.prior.ridge[0], "slope": state.rows.prior.slopes[0, 1]}
+            own = state.rows.prior.regression
+            found |= {"ridge": own.ridges[1, 0], "slope": own.slopes[0, 1], "rate": own.rates[0, 1]}
+            found["slopes"] = np.square(own.slopes).sum(axis=0) @ state.rows.prior.precision
+            found["deviations"] = np.square(state.rows.factors - state.rows.prior.means()).sum()
         if heavy:
             found |= {"share": noise.tails.shares[0], "classes": noise.cells.sum()}
         if grouped:
@@ -230,8 +236,16 @@ def scores(
         {"ordered": (True, True), "lags": ((0, 1), (0, 2))},
         {"ordered": (True, False), "lags": ((1, 0), (2, 0)), "censored": True},
         {"ordered": (True, False), "mixed": True, "held": True},
+        {"ordered": (True, False), "informed": True},
     ],
-    ids=["plain", "mask, tails, limits", "spectra", "series", "empirical Bayes"],
+    ids=[
+        "plain",
+        "features, tails, limits",
+        "spectra",
+        "series",
+        "empirical Bayes",
+        "features in time",
+    ],
 )
 def test_the_sweep_keeps_the_joint_law(parts):
     assert_calibrated(scores(**parts))

@@ -27,6 +27,8 @@ def evaluate(
     below: Any = None,
     missing: Any = None,
     absent: Literal["hole", "zero"] | None = None,
+    row_features: Any = None,
+    column_features: Any = None,
     draws: int | None = None,
     warmup: int | None = None,
     chains: int | None = None,
@@ -70,7 +72,8 @@ def evaluate(
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
     fraction, level = share("fraction", fraction, 0.1), share("level", level, 0.9)
     run_length = None if run_length is None else whole_number("run_length", run_length, 1)
-    task, layout = prepare(data, model, noise, below, missing, absent, device, settings)
+    options = (noise, below, missing, absent, device, settings)
+    task, layout = prepare(data, model, *options, (row_features, column_features))
     if not isinstance(holdout, str):
         holdout = holdouts.given_mask(holdout, data, task.observations, layout)
     result = evaluate_task(task, model, layout, holdout, fraction, run_length, level, Fit)

@@ -10,9 +10,11 @@ from typing import Any, Literal
 from rankfill.api.options import checked_device, checked_model, checked_settings
 from rankfill.api.result import Fit
 from rankfill.checks import checked_path
+from rankfill.data.cells import Cells
 from rankfill.data.intake import take_in
 from rankfill.data.layout import Layout
 from rankfill.data.options import censored_cells, known_noise, named_columns
+from rankfill.errors import InputError
 from rankfill.mcmc.sampler import Settings
 from rankfill.models.base import Inference, Model, Task
 from rankfill.results.cautions import category_of, cautions
@@ -27,6 +29,8 @@ def fit(
     below: Any = None,
     missing: Any = None,
     absent: Literal["hole", "zero"] | None = None,
+    row_features: Any = None,
+    column_features: Any = None,
     draws: int | None = None,
     warmup: int | None = None,
     chains: int | None = None,
@@ -60,6 +64,10 @@ def fit(
     absent
         What an absent entry of sparse input is. Left out it is a "hole", but data whose stored
         values are all the same is refused.
+    row_features, column_features
+        What else is known of each row or column: a frame, an array or a sparse matrix, of any
+        column types and with holes. A pandas index, or a polars frame's first column, is matched
+        to the data's labels, and a label that only the features have becomes a line to predict.
     draws, warmup
         Iterations for each chain. Left out, the run goes on until it has converged.
     chains
@@ -91,7 +99,8 @@ def fit(
     settings = checked_settings(draws, warmup, chains, seed, workers, memory, progress)
     if checkpoint is not None:
         settings = replace(settings, checkpoint=checked_path("checkpoint", checkpoint))
-    task, layout = prepare(data, model, noise, below, missing, absent, device, settings)
+    options = (noise, below, missing, absent, device, settings)
+    task, layout = prepare(data, model, *options, (row_features, column_features))
     del data  # A caller who passed a temporary gets its memory back for the run.
     result = assemble(task, layout, model, infer(model, task))
     for sentence in result.warnings:
@@ -108,17 +117,30 @@ def prepare(
     absent: str | None,
     device: str,
     settings: Settings,
+    features: tuple[Any, Any] = (None, None),
 ) -> tuple[Task, Layout]:
     """One matrix, validated with the options that depend on it."""
-    observations, layout = take_in(
+    if featured := any(each is not None for each in features):
+        from rankfill.data.side_information import with_features, with_lines_of
+
+        data = with_lines_of(data, features)
+    taken = take_in(
         data,
         (model.types or {}) if hasattr(model, "types") else None,
         missing=missing,
         absent=absent,
         quantities=named_columns(noise, below, getattr(model, "bounds", None)),
-        keep_empty=getattr(model, "units", None) == "shared",
+        keep_empty=getattr(model, "units", None) == "shared" or features[1] is not None,
         series=True,
     )
+    if featured:
+        taken = with_features(taken, features, extend=isinstance(data, Cells))
+    observations, layout = taken
+    if any(observations.features) and (not hasattr(model, "types") or observations.holes):
+        raise InputError(
+            'Features of rows and columns need rf.Adaptive, and do not go with absent="zero" on a '
+            "large matrix. Leave them out."
+        )
     censored = censored_cells(below, observations, layout)
     return Task(observations, known_noise(noise, layout), censored, device, settings), layout
 

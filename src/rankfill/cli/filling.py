@@ -60,6 +60,8 @@ def fill(
     if path.is_dir() or family(path) == "image":
         from rankfill.cli.pictures import fill_pictures
 
+        if source.row_features or source.column_features:
+            raise InputError("--row-features and --column-features go with tables. Drop them.")
         if outputs.stacked or outputs.max_gap or STDOUT in written(outputs):
             raise InputError(
                 "--stacked, --max-gap and - go with tables. Name a file for each image."
@@ -104,7 +106,8 @@ def _fill_document(
         raise InputError(
             "--mask goes with images. In a table, name a hole's marker with --missing."
         )
-    check_outputs([(path, outputs)], [running.checkpoint])
+    features = [source.row_features, source.column_features]
+    check_outputs([(path, outputs)], [running.checkpoint], features)
     document = read_document(path, read_options(source, modelling))
     request = Request(denoise, outputs.pairs, not outputs.verbatim)
     if outputs.output is not None:

@@ -106,6 +106,10 @@ class Source(Spelling):
     """Model these columns too."""
     exclude: Annotated[Words, Parameter(metavar="A,B")] = ()
     """Carry these columns through unmodelled."""
+    row_features: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """A table of what else is known of each row, with its label in the first column."""
+    column_features: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """Likewise for the columns. With --long, a label that is only there is predicted too."""
     mask: Path | None = None
     """An image that is white at the holes, or a folder with one for each image."""
 

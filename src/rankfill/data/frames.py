@@ -98,6 +98,13 @@ class PolarsContainer:
         return pl.DataFrame([columns[name] for name in self.names])
 
 
+def are_labels(column: Any) -> bool:
+    """Whether a polars column is so varied that it is meant as labels, and a repeat is a slip."""
+    return (
+        column is not None and not column.dtype.is_float() and column.n_unique() > 0.9 * len(column)
+    )
+
+
 class PandasTable:
     def __init__(self, frame: Any) -> None:
         self.frame = frame

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import Declared, Grouping
+
+if TYPE_CHECKING:
+    from rankfill.data.features import Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,8 @@ class Observations:
     """Rows and columns. If set, these are the only holes, and other unlisted cells are zero."""
     bands: int = 0
     """Of data that was given as a picture: column x·bands + b is band b of the pixels at x."""
+    features: tuple[Features | None, Features | None] = field(default=(None, None), repr=False)
+    """Of the rows, and of the columns."""
 
     @classmethod
     def from_dense(cls, matrix: Array) -> Observations:
@@ -146,6 +152,7 @@ class Observations:
             rows=places[part.rows],
             groups=tuple(replace(each, codes=each.codes[rows]) for each in self.groups),
             times=(None if self.times[0] is None else self.times[0][rows], self.times[1]),
+            features=(self.features[0] and self.features[0].take(rows), self.features[1]),
         )
 
 

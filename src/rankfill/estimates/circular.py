@@ -31,6 +31,7 @@ def with_components(cells: Observations, columns: Array) -> Observations:
     cols = np.append(cells.cols, width + columns.searchsorted(cells.cols[own])).astype(np.int32)
     order, labels = np.argsort(rows, kind="stable"), cells.column_labels
     components = [*columns.tolist(), *range(width, width + len(columns))]
+    own_features = cells.features[1] and cells.features[1].take(np.r_[:width, columns])
     return replace(
         cells,
         shape=(cells.shape[0], width + len(columns)),
@@ -40,6 +41,7 @@ def with_components(cells: Observations, columns: Array) -> Observations:
         column_labels=labels and (*labels, *(f"sine of {labels[at]}" for at in columns)),
         declared={**cells.declared, **dict.fromkeys(components, Declared("continuous"))},
         times=(cells.times[0], None),
+        features=(cells.features[0], own_features),
     )
 
 

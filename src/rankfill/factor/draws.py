@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.factor.cold_start import Regressors
 from rankfill.factor.latent import Marginal
 from rankfill.kernels.draws import paired_signal
 from rankfill.kernels.noise import cell_uniforms
@@ -48,6 +49,8 @@ class FactorDraws:
     """(columns,) where the tails apply."""
     seed: int
     terms: tuple[TermDraws, ...] = ()
+    regressors: Regressors | None = None
+    """Of the rows."""
     rows_known: tuple[int, Array, Array] | None = field(default=None, repr=False)
     """The first of some whole rows, and the means and variances of their signal."""
 

@@ -24,6 +24,8 @@ class Evidence:
 
     def backend(self, encoding: Encoding) -> Backend:
         latent, bins = encoding.encode(self.with_limits())
+        rows, cols = self.cells.features
+        latent = replace(latent, features=(rows, cols and cols.take(encoding.owners)))
         censored = np.arange(0)
         if self.censored is not None:
             censored = latent.locate(self.censored.rows, self.censored.cols)

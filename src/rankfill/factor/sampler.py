@@ -14,6 +14,7 @@ from rankfill.data.observations import Observations
 from rankfill.data.units import spread_sample
 from rankfill.factor import tails
 from rankfill.factor.backends.local import Backend
+from rankfill.factor.cold_start import Regressors
 from rankfill.factor.draws import FactorDraws, TermDraws
 from rankfill.factor.likelihoods.encoding import Encoding, first_cuts
 from rankfill.factor.selection import empirical_bayes, search
@@ -134,6 +135,11 @@ def kept(state: State) -> dict[str, Array]:
     draw["column_variances"] = (1 / noise.cols).astype(np.float32)
     if noise.tails is not None:
         draw["shares"] = noise.tails.shares
+    for axis, side in enumerate(state.sides):
+        if side.prior.regression is not None:
+            draw[f"slopes {axis}"] = side.prior.regression.slopes.astype(state.dtype)
+            if side.prior.regression.design.unknown_masks:  # Room for `Regressors.fill_in`.
+                draw |= {name: np.pad(draw[name], ((0, 0), (0, 1))) for name in ("rows", "cols")}
     return draw | {f"term {at}": term.values for at, term in enumerate(state.terms)}
 
 
@@ -142,6 +148,7 @@ def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDra
     flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in stored.items()}
     indices = dict(enumerate(groups.codes for groups in data.groups))
     terms = [name for name in flat if name.startswith("term")]
+    regressors = [_regressors(flat, data, axis, seed) for axis in (0, 1)]
     return FactorDraws(
         chains=len(stored["rows"]),
         left=flat["rows"],
@@ -152,4 +159,18 @@ def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDra
         measured=data.measured,
         seed=seed % 2**62,
         terms=tuple(TermDraws(indices.get(at), flat[name]) for at, name in enumerate(terms)),
+        regressors=regressors[0],
     )
+
+
+def _regressors(flat: dict[str, Array], data: Backend, axis: int, seed: int) -> Regressors | None:
+    """A side's regression, which this adds to the draws of its lines without cells."""
+    if (slopes := flat.get(f"slopes {axis}")) is None:
+        return None
+    features, counts = data.cells.features[axis], data.pattern(axis).counts
+    masked = slopes.shape[1] > (0 if features is None else len(features.groups))
+    found = Regressors.of(slopes, counts, features, data.mask_features[axis] if masked else None)
+    if not counts.all():
+        sides = flat["rows"], flat["cols"]
+        found.fill_in(sides[axis], sides[1 - axis], data, axis, seed)
+    return found

@@ -62,12 +62,21 @@ def _by_name(table: Table, columns: list[int], count: int) -> list[int]:
 class _Axis:
     """The distinct labels of one column in the order of the matrix, and each line's position."""
 
-    def __init__(self, table: Table, column: int) -> None:
+    def __init__(self, table: Table, column: int, more: pl.Series | None = None) -> None:
+        """`more` are labels that count even if the column lacks them."""
         cells = table.labels(column)
         if cells.has_nulls() or cells.dtype.is_nested():
             line = int(cells.is_null().arg_max() or 0)
             raise InputError(f"{table.place(line, column)} has no label. Give it one, or drop it.")
         distinct = cells.to_frame().lazy().unique().collect(engine="streaming").to_series().sort()
+        if more is not None:
+            more = more.cast(pl.String).drop_nulls().unique()
+            more = more.filter(~more.is_in(as_labels(distinct).cast(pl.String).implode()))
+            distinct = (
+                distinct.append(more.cast(distinct.dtype, strict=False).drop_nulls())
+                .unique()
+                .sort()
+            )
         labels = as_labels(distinct)
         if labels.n_unique() < len(labels):  # Parquet labels that differ by spaces alone.
             labels = distinct.cast(pl.String)
@@ -89,14 +98,16 @@ class _Axis:
 
 
 class LongDocument(Listed):
-    def __init__(self, table: Table, options: ReadOptions) -> None:
+    def __init__(
+        self, table: Table, options: ReadOptions, more: Sequence[pl.Series | None] = (None, None)
+    ) -> None:
         self.table, self.count = table, table.height
         self.columns = leading_columns(table, options, ("row", "column", "value"))
         (row, column, value), last = map(table.title, self.columns), self.columns[2]
         # The type of the file's column of values is that of all the matrix's columns.
         types = tuple(re.sub(f"^{re.escape(value)}=", "*=", entry) for entry in options.types)
         super().__init__(table.path, replace(options, types=types))
-        self._axes = rows, cols = _Axis(table, self.columns[0]), _Axis(table, self.columns[1])
+        self._axes = rows, cols = [_Axis(table, self.columns[at], more[at]) for at in (0, 1)]
         if (read := table.read({last: "numbers"})[last]).doubt:
             raise InputError(read.doubt)
         table.modelled, self.dialect = {last: read.cells}, table.dialect

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain
+from pathlib import Path
 from typing import Literal
 
 from rankfill.errors import InputError
@@ -30,6 +31,8 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    row_features: Path | None = None
+    column_features: Path | None = None
     numbers_only: bool = False
     """For a model that takes no categories, which then pass through."""
 

@@ -32,6 +32,7 @@ def _fingerprint(model: Model, task: Task) -> str:
     noise = () if task.noise is None else (np.asarray(task.noise),)
     times = [axis.astype(np.float64) for axis in cells.times if axis is not None]
     groups = [group.codes for group in cells.groups]
+    groups += [np.zeros(0) if own is None else own.values for own in cells.features]
     digest.update(repr(sorted(cells.declared.items())).encode())
     for array in (cells.rows, cells.cols, cells.values, *limits, *noise, *times, *groups):
         digest.update(repr(array.shape).encode())

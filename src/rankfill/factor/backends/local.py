@@ -11,10 +11,12 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.factor.priors.mask import mask_features
+from rankfill.factor.priors.mask import MaskFeatures, mask_features, scales
 from rankfill.kernels import simd
+from rankfill.kernels.cells import scale_cells
 from rankfill.kernels.noise import standard_normals
 from rankfill.kernels.rows import Pattern, design_rows, residuals, solve_rows
+from rankfill.linalg.sparse import SparseMatrix
 from rankfill.threads import Threads
 
 _CHUNK_CELLS = 2**20
@@ -191,6 +193,12 @@ class Backend:
         return Backend.plain(Observations(self.shape, rows, cols, np.broadcast_to(0.0, len(rows))))
 
     @cached_property
-    def mask_features(self) -> tuple[Array, Array]:
-        """For each side, (lines, features) orthonormal summaries of which cells it has."""
-        return mask_features(self.by_row, self.pattern(1))
+    def mask_features(self) -> tuple[MaskFeatures, MaskFeatures]:
+        counts = [self.pattern(axis).counts for axis in (0, 1)]
+        return mask_features(self.scaled_mask(*(scales(own, own.mean()) for own in counts)), counts)
+
+    def scaled_mask(self, by_row: Array, by_column: Array) -> SparseMatrix:
+        """by_row_i × by_column_j at each cell."""
+        mask = np.ones(self.cells.count, np.float32)
+        scale_cells(self.by_row.starts, self.by_row.others, by_row, by_column, mask)
+        return SparseMatrix(self.shape, self.by_row, mask)

@@ -2,7 +2,7 @@
 
 Column k of the side's offsets and factors has independent innovations
 
-    x_ik − centre_k  ~  N(0, 1 / (precision_k · weights_i)),
+    x_ik − centre_k − regression_ik  ~  N(0, 1 / (precision_k · weights_i)),
 
 which Gamma weights make a Student t. A factor's centre has a normal prior that scales with
 precision_k, so that its energy is precision_k times a quadratic form. The offsets' centre is
@@ -20,6 +20,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.factor import hierarchy
 from rankfill.factor.backends.local import Job
+from rankfill.factor.priors.regression import Regression
 from rankfill.threads import Threads
 
 CENTRE_WEIGHT = 0.2
@@ -45,6 +46,7 @@ class NormalPrior:
     """Whether the shape may be finite."""
     held: bool = field(default=False, kw_only=True)
     """Whether empirical Bayes has fixed the weights."""
+    regression: Regression | None = field(default=None, kw_only=True)
 
     def basics(self) -> dict[str, Any]:
         """The fields that every prior has, from which to make one of another kind."""
@@ -52,7 +54,12 @@ class NormalPrior:
 
     def means(self) -> Array:
         """(lines, 1 + rank), or (1, 1 + rank) where all lines have the same."""
-        return self.centre.astype(self.weights.dtype)[None]
+        centre = self.centre.astype(self.weights.dtype)[None]
+        return centre if self.regression is None else centre + self.regression.fitted(centre.dtype)
+
+    @property
+    def uses_mask(self) -> bool:
+        return self.regression is not None and self.regression.design.has_mask
 
     def jobs(self, factors: Array, blocks: list[range], rng: np.random.Generator) -> list[Job]:
         """Sets of lines whose conditionals are independent."""
@@ -74,7 +81,7 @@ class NormalPrior:
     @property
     def terms(self) -> int:
         """The number of normal terms in each factor's energy."""
-        return len(self.weights) + 1
+        return len(self.weights) + 1 + (len(self.regression.slopes) if self.regression else 0)
 
     @property
     def centre_precision(self) -> Array:
@@ -82,19 +89,22 @@ class NormalPrior:
         offsets = 1 if self.learned[0] else max(1, self.precision[0])
         return np.append(offsets, CENTRE_WEIGHT * self.precision[1:])
 
-    def slope_form(self) -> Array:
-        """(1 + rank, 1 + rank) the quadratic form of any further parameters of the means."""
-        return np.zeros((len(self.centre),) * 2)
+    def _slope_forms(self) -> tuple[Array, Array]:
+        """As `_innovation_forms`, for the slopes of the regression."""
+        size = len(self.centre)
+        if self.regression is None:
+            return np.zeros((0, size, size)), np.zeros((size, 0))
+        return self.regression.forms(), np.eye(2)[np.minimum(np.arange(size), 1)]
 
     def forms(self, factors: Array) -> tuple[Array, Array]:
         """(terms, size, size) F and (size, terms) c: column k has energy Σ_t c_kt F_tkk / 2.
 
         The size is 2 + rank, since a constant comes last.
         """
-        grams, mix = self._innovation_forms(factors - self.means())
+        own, slopes = self._innovation_forms(factors - self.means()), self._slope_forms()
+        grams, mix = np.concatenate([own[0], slopes[0]]), np.hstack([own[1], slopes[1]])
         forms, centre = np.zeros((1 + len(grams), *(len(mix) + 1,) * 2)), np.append(self.centre, 1)
         forms[0], forms[1:, :-1, :-1] = np.outer(centre, centre), grams
-        forms[1, :-1, :-1] += self.slope_form()
         mix = np.column_stack([self.centre_precision, mix * self.precision[:, None]])
         return forms, np.vstack([mix, 0 * mix[0]])
 
@@ -106,16 +116,27 @@ class NormalPrior:
     def transform(self, matrix: Array) -> None:
         """Follow a change of (offset, factors) to (offset, factors, 1)·matrix."""
         self.centre = self.centre @ matrix[:-1] + matrix[-1]
+        if self.regression is not None:
+            self.regression.slopes = self.regression.slopes @ matrix[:-1]
 
     def resize(self, added: Array, kept: int) -> None:
         """Keep the first `kept` columns' parameters, and add columns of the given precisions."""
         self.precision = np.append(self.precision[:kept], added)
 
     def update_means(self, factors: Array, rng: np.random.Generator) -> None:
-        count, total = self._centre_sums(factors)
+        """Draw the centre, then the regression."""
+        regression = self.regression
+        # Its features are centred, so with equal weights the two are independent.
+        even = type(self) is NormalPrior and (self.weights == 1).all()
+        fitted = 0 if even or regression is None else regression.fitted(factors.dtype)
+        count, total = self._centre_sums(factors - fitted if np.ndim(fitted) else factors)
         count = count + self.centre_precision / self.precision
         spread = 1 / np.sqrt(count * self.precision)
         self.centre = total / count + spread * rng.standard_normal(len(total))
+        if regression is not None:
+            deviations = factors - self.centre.astype(factors.dtype)
+            forms = None if even else self._innovation_forms
+            regression.update(deviations, self.precision, forms, rng)
 
     def _centre_sums(self, factors: Array) -> tuple[Any, Array]:
         return self.weights.sum(dtype=np.float64), self.weights @ factors
@@ -129,7 +150,8 @@ class NormalPrior:
             np.array(self.learned)[column],
             self.prior_shape + (self.terms - 1 + column) / 2,
         )
-        energies = np.diag(self.slope_form()) + column * CENTRE_WEIGHT * self.centre**2
+        grams, mix = self._slope_forms()
+        energies = np.einsum("kt,tkk->k", mix, grams) + column * CENTRE_WEIGHT * self.centre**2
         rates = self.prior_rates[column] + energies / 2
         weighted = self.heavy and not self.held and (shape_too or self.shape < np.inf)
         squares = self._squared_innovations(factors - self.means(), shape, rates, learned, rng)

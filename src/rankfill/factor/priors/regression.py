@@ -1,65 +1,137 @@
-"""A prior whose mean is a ridge regression on features of the lines."""
+"""The mean of a side's prior as a ridge regression on features of its lines (Simm et al., 2017).
+
+    mean_ik = centre_k + features_i·slopes_k,    slopes_fk ~ N(0, 1 / (precision_k · ridge_g)),
+
+with a ridge for each group g of features, one for the offset and one that the factors share. Ridges
+are exponential with a learned rate, so that a useless feature fades and many of them fade together.
+
+A line without cells says nothing of the slopes, and would only slow the chain. So its features are
+zero in the sweep, and its share of the regression is added to the stored draws.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
 
 from rankfill.arrays import Array
-from rankfill.factor.priors.normal import NormalPrior
+from rankfill.data.features import Features
+from rankfill.factor.priors.mask import MaskFeatures
 
-_GROUP_STARTS = np.array([0, 1, 2, 4, 8, 16, 32, 56])
-"""Features come most telling first, and those of one group share a ridge."""
-RIDGE_PRIOR = (1.0, 0.02)
+RATE_PRIOR = 10.0
+"""The rate of the exponential prior on the rate of the ridges."""
+_RELAX = -0.5
+_FIRST_RIDGE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    values: Array
+    """(lines, features): the given ones, then the mask's. Centred, and zero in empty lines."""
+    groups: Array
+    """(features,) ascending from 0."""
+    given: int
+    """How many do not come from the mask."""
+    unknown_masks: bool = False
+    """Whether the mask is among the features, and some line has no cell."""
+
+    @classmethod
+    def of(cls, counts: Array, features: Features | None, mask: MaskFeatures | None) -> Design:
+        values, groups = np.zeros((len(counts), 0), np.float32), np.zeros(0, int)
+        if features is not None:
+            values, groups = features.values - features.values[counts > 0].mean(0), features.groups
+            values[counts == 0] = 0
+        given = len(groups)
+        if mask is not None:
+            values = np.hstack([values, mask.values]) if given else mask.values
+            groups = np.append(groups, mask.groups + groups.max(initial=-1) + 1)
+        return cls(values, groups, given, given < len(groups) and not counts.all())
+
+    @property
+    def has_mask(self) -> bool:
+        return self.given < len(self.groups)
+
+    @cached_property
+    def gram(self) -> Array:
+        parts = np.array_split(self.values, 1 + self.values.size // 2**22)
+        return np.asarray(sum((wide := part.astype(np.float64)).T @ wide for part in parts))
+
+    @cached_property
+    def families(self) -> Array:
+        """(groups,) 0 for given features and 1 for the mask's."""
+        return (np.unique(self.groups, return_index=True)[1] >= self.given).astype(int)
 
 
 @dataclass
-class RegressionPrior(NormalPrior):
-    """x_ik ~ N(centre_k + features_i·slopes_k, 1 / precision_k), with unit weights."""
-
-    features: Array
-    """(lines, features) centred and orthonormal, which makes centre and slopes independent."""
+class Regression:
+    design: Design
     slopes: Array
     """(features, 1 + rank)."""
-    ridge: Array
-    """(features,) each slope's prior precision, relative to its factor's."""
+    ridges: Array
+    """(2, groups), for the offset and for the factors."""
+    rates: Array
+    """(2, 2) of the ridges' prior, for the offset and the factors, by family."""
 
     @classmethod
-    def of(cls, prior: NormalPrior, features: Array) -> RegressionPrior:
-        count = features.shape[1]
-        even: dict[str, Any] = {
-            "weights": np.ones_like(prior.weights),
-            "shape": np.inf,
-            "heavy": False,
-        }
-        slopes, ridge = np.zeros((count, len(prior.centre))), np.full(count, 0.05)
-        return cls(**prior.basics() | even, features=features, slopes=slopes, ridge=ridge)
+    def flat(cls, design: Design, size: int) -> Regression:
+        ridges = np.full((2, len(design.families)), _FIRST_RIDGE)
+        return cls(design, np.zeros((len(design.groups), size)), ridges, np.ones((2, 2)))
 
-    def means(self) -> Array:
-        return np.asarray(super().means() + self.features @ self.slopes.astype(self.weights.dtype))
+    def fitted(self, dtype: np.dtype[np.floating]) -> Array:
+        """(lines, 1 + rank)."""
+        return np.asarray(self.design.values @ self.slopes.astype(dtype))
 
-    @property
-    def terms(self) -> int:
-        return super().terms + len(self.ridge)
+    def forms(self) -> Array:
+        """(2, 1 + rank, 1 + rank): the slopes' energies under the two sets of ridges."""
+        return np.asarray((self.slopes.T * self.ridges[:, None, self.design.groups]) @ self.slopes)
 
-    def slope_form(self) -> Array:
-        return np.asarray((self.slopes.T * self.ridge) @ self.slopes)
+    def update(
+        self,
+        deviations: Array,
+        precision: Array,
+        forms: Callable[[Array], tuple[Array, Array]] | None,
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw the slopes, given the factors less their centre; then the ridges.
 
-    def transform(self, matrix: Array) -> None:
-        super().transform(matrix)
-        self.slopes = self.slopes @ matrix[:-1]
+        `forms` gives the Gram matrices of a block's innovations and each column's multipliers of
+        them. None stands for independent lines of equal weight.
+        """
+        values, groups = self.design.values, self.design.groups
+        count, size = self.slopes.shape
+        if forms is None:
+            grams, crossed = self.design.gram[None], (values.T @ deviations)[None]
+            mix = np.ones((size, 1))
+        else:
+            whole, mix = forms(np.hstack([values, deviations], dtype=np.float64))
+            grams, crossed = whole[:, :count, :count], whole[:, :count, count:]
+        pulls = np.einsum("kt,tfk->fk", mix, crossed)
+        normals = rng.standard_normal((count, size)) * np.sqrt((1 - _RELAX**2) / precision)
+        for own in (
+            [slice(1), slice(1, size)]
+            if mix.shape[1] == 1
+            else map(slice, range(size), range(1, size + 1))
+        ):
+            if (first := own.start or 0) < size:
+                system = np.tensordot(mix[first], grams, 1)
+                system[np.diag_indices(count)] += (
+                    self.ridges[min(first, 1), groups] + 1e-9 * system.diagonal()
+                )
+                root = np.linalg.cholesky(system)
+                mean = cho_solve((root, True), pulls[:, own], check_finite=False)
+                noise = solve_triangular(root.T, normals[:, own], check_finite=False)
+                self.slopes[:, own] = mean + _RELAX * (self.slopes[:, own] - mean) + noise
+        self._update_ridges(precision, rng)
 
-    def update_means(self, factors: Array, rng: np.random.Generator) -> None:
-        """Draw the centre, the slopes, then the ridges."""
-        super().update_means(factors, rng)
-        shrunk = 1 / (1 + self.ridge[:, None])
-        slopes = shrunk * (self.features.T @ factors)
-        slopes += rng.standard_normal(slopes.shape) * np.sqrt(shrunk / self.precision)
-        starts = _GROUP_STARTS[len(slopes) > _GROUP_STARTS]
-        sizes = np.diff(starts, append=len(slopes))
-        energies = np.add.reduceat(np.square(slopes) @ self.precision, starts)
-        shapes = RIDGE_PRIOR[0] + sizes * slopes.shape[1] / 2
-        ridges = rng.standard_gamma(shapes) / (RIDGE_PRIOR[1] + energies / 2)
-        self.slopes, self.ridge = slopes, np.repeat(ridges, sizes)
+    def _update_ridges(self, precision: Array, rng: np.random.Generator) -> None:
+        groups, families = self.design.groups, self.design.families
+        squares, sizes = np.square(self.slopes) * precision, np.bincount(groups)
+        for at, own in enumerate((squares[:, :1], squares[:, 1:])):
+            rates = self.rates[at, families] + np.bincount(groups, own.sum(axis=1)) / 2
+            self.ridges[at] = rng.standard_gamma(1 + sizes * own.shape[1] / 2) / rates
+            totals = RATE_PRIOR + np.bincount(families, self.ridges[at], 2)
+            self.rates[at] = rng.standard_gamma(1 + np.bincount(families, minlength=2)) / totals

@@ -14,9 +14,9 @@ import numpy as np
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.priors.dynamic import DynamicPrior
-from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.selection import rank, search
 from rankfill.factor.selection.order import is_dynamic
+from rankfill.factor.selection.regressors import regress
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import State
 from rankfill.factor.tails import Tails
@@ -29,10 +29,7 @@ def merge(states: Sequence[State], data: Backend) -> None:
         search.anneal(state, data, 1.0)
     fields = [field.axes for state in states if (field := state.term(Field))]
     rows, cols = (any(is_dynamic(state.sides[axis]) for state in states) for axis in (0, 1))
-    informed = [
-        any(isinstance(state.sides[axis].prior, RegressionPrior) for state in states)
-        for axis in (0, 1)
-    ]
+    informed = [any(state.sides[axis].prior.uses_mask for state in states) for axis in (0, 1)]
     spec = replace(
         states[0].spec,
         rank=max(state.rank for state in states),
@@ -65,9 +62,10 @@ def _extend(
     state.spec, state.search = spec, None
     for axis, side in enumerate(state.sides):
         if spec.ordered[axis] and not is_dynamic(side):
+            regress(side, data, axis, mask=False)
             side.prior = DynamicPrior.of(side.prior, heavy=spec.heavy_factors)
-        elif informed[axis] and not isinstance(side.prior, DynamicPrior | RegressionPrior):
-            side.prior = RegressionPrior.of(side.prior, data.mask_features[axis])
+        elif informed[axis] and not (is_dynamic(side) or side.prior.uses_mask):
+            regress(side, data, axis, mask=True)
     if spec.heavy_noise and state.noise.tails is None:
         state.noise.tails = Tails.light(state.residuals)
     field = state.term(Field)

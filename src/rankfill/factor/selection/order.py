@@ -6,9 +6,9 @@ from rankfill.arrays import Array
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.priors.normal import NormalPrior
-from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.selection import rank
 from rankfill.factor.selection.history import History
+from rankfill.factor.selection.regressors import regress
 from rankfill.factor.state import Side, State
 from rankfill.factor.terms.field import Field
 
@@ -81,8 +81,9 @@ def review_order(state: State, data: Backend, smooth: Array) -> bool:
         if state.spec.ordered[axis] is not None or len(side.factors) < _FEWEST_LINES:
             continue
         if not isinstance(side.prior, DynamicPrior):
-            rival = _is_short(data, axis) or isinstance(side.prior, RegressionPrior)
+            rival = _is_short(data, axis) or side.prior.uses_mask
             if smooth[axis] > 0 or _follows_neighbours(side, 0.85 if rival else 0.5):
+                regress(side, data, axis, mask=False)
                 side.prior, changed = (
                     DynamicPrior.of(side.prior, heavy=state.spec.heavy_factors),
                     True,

@@ -12,10 +12,9 @@ from rankfill.factor import tails
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.priors.normal import NormalPrior
-from rankfill.factor.priors.regression import RegressionPrior
-from rankfill.factor.selection import order, rank
+from rankfill.factor.selection import order, rank, regressors
 from rankfill.factor.selection.history import History
-from rankfill.factor.state import Side, State
+from rankfill.factor.state import State
 from rankfill.factor.terms.field import Field
 from rankfill.kernels.rows import SINGLE_PRECISION_LIMIT
 from rankfill.threads import Threads
@@ -150,20 +149,11 @@ def _review_mask(state: State, data: Backend) -> bool:
     if state.spec.mask is False or data.cells.density == 1 or shows_values:
         return False
     for axis, side in enumerate(state.sides):
-        if type(side.prior) is NormalPrior and _explains(data.mask_features[axis], side):
-            side.prior, changed = RegressionPrior.of(side.prior, data.mask_features[axis]), True
+        open_to_it = type(side.prior) is NormalPrior and not side.prior.uses_mask
+        if open_to_it and regressors.mask_explains(side, data, axis):
+            regressors.regress(side, data, axis, mask=True)
+            changed = True
     return changed
-
-
-def _explains(features: Array, side: Side) -> bool:
-    """Whether the factors' mean R² on the features is 0.01 and six standard errors above chance."""
-    lines, count = features.shape
-    if count == 0:
-        return False
-    centred = side.factors - side.factors.mean(axis=0)
-    explained = np.square(features.T @ centred).sum(axis=0) / np.square(centred).sum(axis=0)
-    excess = explained.mean() - count / lines
-    return bool(excess > 0.01 + 6 * np.sqrt(2 * count / len(explained)) / lines)
 
 
 def _review_tails(state: State, data: Backend) -> bool:

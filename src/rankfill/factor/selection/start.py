@@ -7,9 +7,9 @@ from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.noise import MIN_SHAPES, Noise
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.priors.normal import NormalPrior
-from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.selection import search
 from rankfill.factor.selection.history import History
+from rankfill.factor.selection.regressors import regress
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import Side, State
 from rankfill.factor.tails import Tails
@@ -68,8 +68,8 @@ def attach(state: State, data: Backend, rng: np.random.Generator) -> None:
             fresh.values[groups.codes] = fitted[which].values[fitted[which].index]
             fresh.spreads = fitted[which].spreads
     for axis, side in enumerate(state.sides):
-        if isinstance(side.prior, RegressionPrior):
-            side.prior = RegressionPrior.of(side.prior, data.mask_features[axis])
+        regress(side, data, axis, mask=side.prior.uses_mask)
+        if side.prior.regression is not None:
             side.prior.update_means(side.factors, rng)
 
     values = data.values(state.dtype)

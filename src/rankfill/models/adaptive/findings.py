@@ -14,7 +14,6 @@ from rankfill.factor.likelihoods.numeric import Numeric
 from rankfill.factor.likelihoods.two_part import TwoPart
 from rankfill.factor.new_rows import RowLaw
 from rankfill.factor.posterior import FactorPosterior
-from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.state import State
 from rankfill.linalg.factors import singular_basis
 from rankfill.phrases import listed
@@ -40,13 +39,14 @@ def findings(state: State) -> dict[str, str]:
         "units": "shared" if spec.shared_units else "columns",
         "ordered": _AXES[bool(spec.ordered[0]), bool(spec.ordered[1])],
     }
-    rows, cols = (isinstance(side.prior, RegressionPrior) for side in state.sides)
+    rows, cols = (side.prior.uses_mask for side in state.sides)
     optional = {
         "noise varies over": _axes(
             noise.shapes[0] < 20, noise.shapes[1] < 20 and spec.shared_units
         ),
         "heavy tails": noise.tails is not None and f"{1 - noise.tails.shares[0]:.1%} of cells",
         "informed by the holes": _axes(rows, cols),
+        "features explain": _explained(state),
         "local variation": spec.field and "modelled",
         "warped": _warped(encoding),
     }
@@ -104,6 +104,21 @@ def spectrum(state: State) -> Array:
     if state.rank == 0:
         return np.zeros(0)
     return singular_basis(state.rows.factors[:, 1:], state.cols.factors[:, 1:])[1]
+
+
+def _explained(state: State) -> str:
+    """The share of each side's variance, offsets and factors together, that given features fit."""
+    said = []
+    for name, side, other in zip(("rows", "columns"), state.sides, state.sides[::-1], strict=True):
+        if (own := side.prior.regression) is not None and own.design.given:
+            given, sizes = (
+                own.design.given,
+                np.append(1, np.mean(other.factors[:, 1:] ** 2, axis=0)),
+            )
+            fitted = (own.design.values[:, :given] @ own.slopes[:given]).var(axis=0)
+            share = fitted @ sizes / (side.factors.var(axis=0) @ sizes + 1e-300)
+            said.append(f"{min(1, share):.0%} of the {name}")
+    return " and ".join(said)
 
 
 def _axes(rows: bool, cols: bool) -> str:

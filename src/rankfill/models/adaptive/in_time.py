@@ -53,6 +53,7 @@ def infer_in_time(
     cells, insist = task.observations, isinstance(period, tuple)
     ordering, warnings = find_time_axis(cells, spec.ordered, insist=insist)
     plain = spec.rank is None and task.noise is None and task.censored is None
+    plain &= not any(cells.features)
     # With nothing to fill, the job is to denoise, which factors do better unless there is one line.
     wanted = insist or min(cells.shape) == 1 or cells.density < 1
     found = None
@@ -64,7 +65,7 @@ def infer_in_time(
     if found is None and insist:
         raise InputError(
             "period needs series of measurements along an ordered axis, and goes with none of "
-            'rank=, noise=, below= and ordered="none". Leave out the one or the other.'
+            'rank=, noise=, below=, features and ordered="none". Leave out the one or the other.'
         )
     if found is None:
         found = by_factors(task)

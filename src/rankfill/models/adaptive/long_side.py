@@ -21,7 +21,6 @@ from rankfill.factor.marginal.laplace import LaplaceSampler, row_law
 from rankfill.factor.marginal.mode import Mode
 from rankfill.factor.new_rows import FactorAnalysis
 from rankfill.factor.posterior import FactorPosterior
-from rankfill.factor.priors.regression import RegressionPrior
 from rankfill.factor.rows import row_cells, transposed
 from rankfill.factor.selection import trial
 from rankfill.factor.selection.order import is_dynamic
@@ -69,7 +68,7 @@ def fit_tall(
     suits = _is_long(height, len(encoding.owners)) and cells.density >= _LEAST_DENSITY
     suits &= height >= _ROWS_PER_GROUP * max(encoding.group_counts, default=0)
     suits &= bool(varied.any() and cells.column_counts[varied].all())
-    if not suits or any(spec.ordered) or spec.rank == 0 or spec.field:
+    if not suits or any(spec.ordered) or spec.rank == 0 or spec.field or any(cells.features):
         return None
     pilot = setup.pilot
     if pilot is None:
@@ -78,7 +77,7 @@ def fit_tall(
             return None
         pilot = trial.from_scratch(part, encoding, spec, rng, threads)
     state = pilot.state
-    informed = isinstance(state.rows.prior, RegressionPrior) and cells.density < _MASK_DENSITY
+    informed = state.rows.prior.uses_mask and cells.density < _MASK_DENSITY
     exact = state.noise.cols[pilot.data.cells.column_counts > 0].max() > 1 / _LEAST_NOISE
     if informed or exact or is_dynamic(state.rows) or state.term(Field) is not None:
         return None

@@ -129,7 +129,7 @@ class Adaptive:
         cells = task.observations
         plain = self.rank is None and not self.types and self.units != "columns"
         plain &= self.ordered in ("auto", "both") and not isinstance(self.bounds, Mapping)
-        plain &= not isinstance(self.period, tuple)
+        plain &= not isinstance(self.period, tuple) and not any(cells.features)
         if plain and (reason := picture_evidence(task)):
             return infer_picture(task, reason, given_bounds(self.bounds, cells)[:, -1])
         check_task(task, "Adaptive", min(16, *cells.shape) if self.rank is None else self.rank)

@@ -1,0 +1,112 @@
+"""What the regression on features says of lines without cells, and of rows that come later.
+
+The mask of such a line is unknown, not empty: a film that nobody has rated yet is not thereby the
+least popular of all. A cell that is asked for is one that could be observed, so its line is like
+those of the observed cells. The mask's features are therefore drawn from those of the other lines,
+in proportion to their counts, about a regression on the given features. And someone who rates a film
+has chosen it, as they did their others: one more factor carries what each gains by choosing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.arrays import Array
+from rankfill.data.features import Features
+from rankfill.data.observations import Observations
+from rankfill.factor.backends.local import Backend
+from rankfill.factor.priors.mask import MaskFeatures
+
+_DONORS = 256
+_AVERAGED_DRAWS = 6
+_RIDGES = np.geomspace(1e-2, 1e4, 13)
+_MOST_LINES = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Regressors:
+    """One side's regression: the draws of its slopes, and the way to any line's features."""
+
+    slopes: Array
+    """(draws, features, 1 + rank)."""
+    centre: Array
+    """(given features,) their mean over the lines with cells."""
+    mask: MaskFeatures | None
+    to_mask: Array
+    """(1 + given features, mask features): an intercept and slopes, for an unknown mask."""
+    donors: Array
+    """(donors, mask features) what that regression leaves."""
+
+    @classmethod
+    def of(
+        cls, slopes: Array, counts: Array, features: Features | None, mask: MaskFeatures | None
+    ) -> Regressors:
+        given = np.zeros((len(counts), 0)) if features is None else features.values
+        centre = given[counts > 0].mean(axis=0)
+        if mask is None:
+            return cls(slopes, centre, None, np.zeros((1 + len(centre), 0)), np.zeros((1, 0)))
+        to_mask = (counts / counts.sum() @ mask.values)[None]
+        if features is not None:
+            from sklearn.linear_model import RidgeCV
+
+            some = np.flatnonzero(counts)
+            some = some[:: 1 + len(some) // _MOST_LINES]
+            ridge = RidgeCV(_RIDGES * len(some) / len(counts), alpha_per_target=True)
+            weights = counts[some] / counts[some].mean()
+            ridge.fit((given[some] - centre).astype(float), mask.values[some], weights)
+            to_mask = np.vstack([ridge.intercept_, ridge.coef_.reshape(-1, len(centre)).T])
+        shares = np.random.default_rng(0).random(_DONORS)
+        lines = np.cumsum(counts).searchsorted(shares * counts.sum(), "right")
+        donors = mask.values[lines] - (given[lines] - centre) @ to_mask[1:]
+        return cls(slopes, centre, mask, to_mask, donors - donors.mean(axis=0))
+
+    def without_cells(self, given: Array) -> Array:
+        """(lines, features) expected, from the (lines, given features)."""
+        centred = given - self.centre
+        return np.hstack(
+            [centred, self.to_mask[0] + np.einsum("lg,gm->lm", centred, self.to_mask[1:])]
+        )
+
+    def of_rows(self, cells: Observations) -> Array:
+        """(rows, features) of new rows. Features that are not given are taken at their mean."""
+        own = cells.features[0]
+        given = np.tile(self.centre, (cells.shape[0], 1)) if own is None else own.values
+        values = self.without_cells(given)
+        if self.mask is not None:
+            seen = cells.row_counts > 0
+            values[seen, len(self.centre) :] = self.mask.of_lines(cells.row_starts, cells.cols)[
+                seen
+            ]
+        return values
+
+    def fill_in(self, own: Array, crossing: Array, data: Backend, axis: int, seed: int) -> None:
+        """Add the regression to the lines without cells, in (draws, lines, 1 + rank) factors.
+
+        With a mask, both sides have one more factor after those, which is zero so far.
+        """
+        counts, features = data.pattern(axis).counts, data.cells.features[axis]
+        empty, size, rng = np.flatnonzero(counts == 0), self.slopes.shape[2], np.random.default_rng(seed)
+        given = np.zeros((len(counts), 0)) if features is None else features.values
+        expected = self.without_cells(given[empty]).astype(own.dtype)
+        firsts = rng.integers(len(self.donors), size=len(empty))
+        for at, (draw, slopes) in enumerate(zip(own, self.slopes, strict=True)):
+            # Each line takes the donors in turn, and with both signs, so that they average out.
+            scatter = (-1) ** at * self.donors @ slopes[len(self.centre) :]
+            draw[empty, :size] += expected @ slopes + scatter[(firsts + at // 2) % len(scatter)]
+        if self.mask is None:
+            return
+        surprises = self.mask.values - self.without_cells(given)[:, len(self.centre) :]
+        scales = [np.ones(len(counts)), 1 / data.pattern(1 - axis).counts.clip(1)]
+        chosen = data.scaled_mask(*scales[:: 1 - 2 * axis]).times(surprises, transposed=not axis)
+        gains = []
+        for pick in np.linspace(0, len(own) - 1, _AVERAGED_DRAWS).astype(int):
+            shifts = chosen @ self.slopes[pick, len(self.centre) :]
+            gains.append(shifts[:, 0] + (shifts[:, 1:] * crossing[pick, :, 1:size]).sum(axis=1))
+        spare = -1 if axis else size  # Each side's lines without cells have a factor of their own.
+        own[:, empty, spare], crossing[:, :, spare] = 1, np.mean(gains, axis=0)
+
+    def without_lines(self) -> Regressors:
+        mask = self.mask and replace(self.mask, values=self.mask.values[:0])
+        return replace(self, slopes=self.slopes[:0], mask=mask)
