@@ -39,7 +39,7 @@ class Fit(Fitted):
     >>> fit.interval("a new row", "b", unseen="prior")
     """
 
-    def with_rows(self, data: Any) -> Fit:
+    def with_rows(self, data: Any, *, row_features: Any = None) -> Fit:
         """New rows under what was learned, with no refit. Each is answered from its own cells.
 
         Parameters
@@ -47,6 +47,8 @@ class Fit(Fitted):
         data
             Anything that `rankfill.fit` takes, or one row as a mapping, a Series or a 1-D array.
             Columns go by label where there are labels, and one that is left out is all holes.
+        row_features
+            Those of the new rows, if the fit had any. Left out, they are taken at their mean.
 
         Returns
         -------
@@ -58,7 +60,7 @@ class Fit(Fitted):
         --------
         >>> fit.with_rows({"a": 1.2, "arm": "drug"}).completed()
         """
-        return self._new_rows.fit(data, Fit)
+        return self._new_rows.fit(data, Fit, row_features)
 
     def pool(
         self, analysis: Callable[[Any], Any], count: int = 20, *, df: float | None = None

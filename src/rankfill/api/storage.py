@@ -45,6 +45,7 @@ REGISTRY = {
     "FactorLaw": "factor.posterior:FactorPosterior",
     "FactorDraws": "factor.draws:FactorDraws",
     "Regressors": "factor.cold_start:Regressors",
+    "Trend": "factor.cold_start:Trend",
     "MaskFeatures": "factor.priors.mask:MaskFeatures",
     "Features": "data.features:Features",
     "Feature": "data.features:Feature",

@@ -3,13 +3,14 @@
 The mask of such a line is unknown, not empty: a film that nobody has rated yet is not thereby the
 least popular of all. A cell that is asked for is one that could be observed, so its line is like
 those of the observed cells. The mask's features are therefore drawn from those of the other lines,
-in proportion to their counts, about a regression on the given features. And someone who rates a film
+in proportion to their counts, about a regression on the given features. And whoever rates a film
 has chosen it, as they did their others: one more factor carries what each gains by choosing.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from rankfill.data.observations import Observations
 from rankfill.factor.backends.local import Backend
 from rankfill.factor.priors.mask import MaskFeatures
 
+_CHUNK_CELLS = 2**13
 _DONORS = 256
 _AVERAGED_DRAWS = 6
 _RIDGES = np.geomspace(1e-2, 1e4, 13)
@@ -31,6 +33,8 @@ class Regressors:
 
     slopes: Array
     """(draws, features, 1 + rank)."""
+    given: Array
+    """(lines, given features) of the fitted lines."""
     centre: Array
     """(given features,) their mean over the lines with cells."""
     mask: MaskFeatures | None
@@ -46,7 +50,9 @@ class Regressors:
         given = np.zeros((len(counts), 0)) if features is None else features.values
         centre = given[counts > 0].mean(axis=0)
         if mask is None:
-            return cls(slopes, centre, None, np.zeros((1 + len(centre), 0)), np.zeros((1, 0)))
+            return cls(
+                slopes, given, centre, None, np.zeros((1 + len(centre), 0)), np.zeros((1, 0))
+            )
         to_mask = (counts / counts.sum() @ mask.values)[None]
         if features is not None:
             from sklearn.linear_model import RidgeCV
@@ -60,7 +66,7 @@ class Regressors:
         shares = np.random.default_rng(0).random(_DONORS)
         lines = np.cumsum(counts).searchsorted(shares * counts.sum(), "right")
         donors = mask.values[lines] - (given[lines] - centre) @ to_mask[1:]
-        return cls(slopes, centre, mask, to_mask, donors - donors.mean(axis=0))
+        return cls(slopes, given, centre, mask, to_mask, donors - donors.mean(axis=0))
 
     def without_cells(self, given: Array) -> Array:
         """(lines, features) expected, from the (lines, given features)."""
@@ -70,25 +76,28 @@ class Regressors:
         )
 
     def of_rows(self, cells: Observations) -> Array:
-        """(rows, features) of new rows. Features that are not given are taken at their mean."""
-        own = cells.features[0]
-        given = np.tile(self.centre, (cells.shape[0], 1)) if own is None else own.values
-        values = self.without_cells(given)
+        """(rows + 1, features) of new rows, and last of one of which nothing is known."""
+        given = np.tile(self.centre, (cells.shape[0] + 1, 1))
+        if cells.features[0] is not None:
+            given[:-1] = cells.features[0].values
+        values, seen = self.without_cells(given), np.flatnonzero(cells.row_counts)
         if self.mask is not None:
-            seen = cells.row_counts > 0
             values[seen, len(self.centre) :] = self.mask.of_lines(cells.row_starts, cells.cols)[
                 seen
             ]
-        return values
+        return values.astype(self.slopes.dtype)
 
     def fill_in(self, own: Array, crossing: Array, data: Backend, axis: int, seed: int) -> None:
         """Add the regression to the lines without cells, in (draws, lines, 1 + rank) factors.
 
         With a mask, both sides have one more factor after those, which is zero so far.
         """
-        counts, features = data.pattern(axis).counts, data.cells.features[axis]
-        empty, size, rng = np.flatnonzero(counts == 0), self.slopes.shape[2], np.random.default_rng(seed)
-        given = np.zeros((len(counts), 0)) if features is None else features.values
+        counts, given = data.pattern(axis).counts, self.given
+        empty, size, rng = (
+            np.flatnonzero(counts == 0),
+            self.slopes.shape[2],
+            np.random.default_rng(seed),
+        )
         expected = self.without_cells(given[empty]).astype(own.dtype)
         firsts = rng.integers(len(self.donors), size=len(empty))
         for at, (draw, slopes) in enumerate(zip(own, self.slopes, strict=True)):
@@ -107,6 +116,45 @@ class Regressors:
         spare = -1 if axis else size  # Each side's lines without cells have a factor of their own.
         own[:, empty, spare], crossing[:, :, spare] = 1, np.mean(gains, axis=0)
 
-    def without_lines(self) -> Regressors:
-        mask = self.mask and replace(self.mask, values=self.mask.values[:0])
-        return replace(self, slopes=self.slopes[:0], mask=mask)
+    def fitted(self, pick: int) -> Array:
+        """(lines, 1 + rank) the regression in one draw."""
+        return np.asarray(self._values @ self.slopes[pick])
+
+    @cached_property
+    def _values(self) -> Array:
+        values = self.without_cells(self.given).astype(self.slopes.dtype)
+        if self.mask is not None:
+            seen = self.mask.values.any(axis=1)
+            values[seen, len(self.centre) :] = self.mask.values[seen]
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """The regression's part in the mean of a new row: its features times the loadings."""
+
+    regressors: Regressors
+    """Without the fitted rows."""
+    loadings: Array
+    """(columns + 1, features), the average column's last."""
+    unknown_mask: Array
+    """(columns + 1,) the variance that remains for a row without cells."""
+
+    @classmethod
+    def of(cls, own: Regressors, right: Array, picks: Array) -> Trend:
+        """`right` is (draws, columns, 1 + rank)."""
+        slopes, right = own.slopes[picks], right[picks, :, : own.slopes.shape[2]]
+        right[:, :, 0] = 1
+        loadings = np.tensordot(right, slopes, ((0, 2), (0, 2))) / len(picks)
+        loadings = np.vstack([loadings, loadings.mean(axis=0)])
+        variances = np.mean((loadings[:, len(own.centre) :] @ own.donors.T) ** 2, axis=1)
+        mask = own.mask and replace(own.mask, values=own.mask.values[:0].copy())
+        bare = replace(own, slopes=slopes[:0].copy(), given=own.given[:0].copy(), mask=mask)
+        return cls(bare, loadings, variances)
+
+    def at(self, features: Array, rows: Array, cols: Array) -> Array:
+        """(cells,) from the (rows, features) of `Regressors.of_rows`."""
+        out = np.empty(len(rows))
+        for part in (slice(at, at + _CHUNK_CELLS) for at in range(0, len(rows), _CHUNK_CELLS)):
+            out[part] = np.einsum("cf,cf->c", features[rows[part]], self.loadings[cols[part]])
+        return out

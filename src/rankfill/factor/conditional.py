@@ -31,6 +31,8 @@ class Conditional:
     cells: RowCells
     kept_numbers: int = 2**23
     """The states of all rows are kept if they take no more. Else each question finds its own."""
+    features: Array | None = None
+    """(rows + 1, features) for the law's trend."""
 
     @property
     def draw_shape(self) -> tuple[int, int]:
@@ -180,8 +182,11 @@ class Conditional:
         return np.asarray(self._cells.groups[rows])
 
     def _effects(self, rows: Array, cols: Array) -> Array:
-        """(3, cells) the groups' shift, and its variance in known groups and in new ones."""
+        """(3, cells) the shift by trend and groups, and its variance in known groups and new."""
         out = np.zeros((3, len(rows)))
+        if (trend := self.law.trend) is not None and self.features is not None:
+            empty = np.diff(self._cells.starts)[rows] == 0
+            out[0], out[2] = trend.at(self.features, rows, cols), trend.unknown_mask[cols] * empty
         for groups in self._groups(rows).T:
             (shift, variance), new = self._model.effects[:, groups, cols], self._new_groups[groups]
             out += shift, variance * ~new, variance * new

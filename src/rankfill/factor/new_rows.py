@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.factor.cold_start import Trend
 from rankfill.factor.draws import FactorDraws
 
 NORMAL_TAILS = np.ones((2, 1))
@@ -34,6 +35,8 @@ class FactorAnalysis:
         for pick in picks:
             left, right = (each[pick].astype(np.float64) for each in (draws.left, draws.right))
             offsets, right[:, 0] = right[:, 0].copy(), 1
+            if draws.regressors is not None:
+                left[:, : draws.regressors.slopes.shape[2]] -= draws.regressors.fitted(pick)
             centre = left.mean(axis=0)
             means.append(offsets + right @ centre)
             roots.append(right @ _square_root(left - centre) / np.sqrt(max(len(left) - 1, 1)))
@@ -69,6 +72,8 @@ class RowLaw:
     effects: Array
     """(2, groups, columns) means and variances: each labelling's groups, and then a new one."""
     seed: int
+    trend: Trend | None = None
+    """What a row's features and mask add to the mean."""
 
     @classmethod
     def of(cls, draws: FactorDraws, group_counts: tuple[int, ...]) -> RowLaw:
@@ -93,6 +98,7 @@ class RowLaw:
             tails=NORMAL_TAILS,
             effects=group_effects(draws, picks, group_counts),
             seed=draws.seed,
+            trend=Trend.of(draws.regressors, draws.right, picks) if draws.regressors else None,
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from rankfill.arrays import Array
+from rankfill.data.cells import expanded
 from rankfill.data.observations import Censored, Observations
 from rankfill.data.units import thinned
 from rankfill.estimates.base import Target
@@ -167,4 +168,8 @@ class NewRows:
     def condition(self, cells: Observations) -> FactorPosterior:
         """The posterior of new rows, each given its own cells alone."""
         rows = row_cells(Evidence(cells), self.encoding)
-        return FactorPosterior(Conditional(self.law, self.encoding, rows), self.encoding)
+        features = None
+        if (trend := self.law.trend) is not None:
+            features = trend.regressors.of_rows(cells)
+            rows = rows._replace(shifts=trend.at(features, expanded(rows.starts), rows.cols))
+        return FactorPosterior(Conditional(self.law, self.encoding, rows, features=features), self.encoding)

@@ -43,6 +43,8 @@ class RowCells(NamedTuple):
     """(rows, labellings) int32 positions among the effects."""
     weights: Array
     """(cells,) float32 divisors of the noise variances. Empty if all are 1."""
+    shifts: Array = np.zeros(0)
+    """(cells,) added to the means. Empty if all are 0."""
 
 
 class RowModel(NamedTuple):
@@ -179,6 +181,8 @@ def centre_cells(cells: RowCells, model: RowModel, row: int, out: Array) -> None
         shift, noise = model.mean[column], model.noise[column]
         if len(cells.weights):
             noise /= cells.weights[cell]
+        if len(cells.shifts):
+            shift += cells.shifts[cell]
         for labelling in range(cells.groups.shape[1]):
             group = np.uint64(cells.groups[row, labelling])
             shift += model.effects[0, group, column]

@@ -74,5 +74,6 @@ def _gravity(observations: Observations) -> list[bool]:
     if blocks.count > 1:
         cells = np.bincount(blocks.of_row + 1, weights=observations.row_counts)
         grave.append(bool(cells.max() < (1 - _STRANDED_CELLS) * observations.count))
-    empty = zip(thin_lines(observations, 1), observations.shape, strict=True)
+    sides = zip(thin_lines(observations, 1), observations.shape, observations.features, strict=True)
+    empty = [(lines, size) for lines, size, features in sides if features is None]
     return [*grave, any(len(lines) > max(1, _EMPTY_LINES * size) for lines, size in empty)]

@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
+from rankfill.data.features import Features
 from rankfill.data.intake import TakenIn
 from rankfill.data.observations import Observations
 from rankfill.data.schema import Schema
+from rankfill.data.side_information import for_new_rows
 from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
 from rankfill.mcmc.sampler import Settings
@@ -40,6 +44,8 @@ class NewRows:
     types: ColumnTypes | None
     empty: Array
     """(columns,) which had no observed cell, so that nothing was learned of their values."""
+    features: Features | None = None
+    """How the rows' were coded."""
 
     @classmethod
     def of(cls, fit: Fitted) -> NewRows:
@@ -65,10 +71,14 @@ class NewRows:
             inference.spectrum,
             inference.types,
             cells.column_counts == 0,
+            cells.features[0] and cells.features[0].take(np.arange(0)),
         )
 
-    def fit(self, data: Any, kind: type[AnyFit]) -> AnyFit:
+    def fit(self, data: Any, kind: type[AnyFit], features: Any = None) -> AnyFit:
         cells, layout = data if isinstance(data, TakenIn) else self.schema.take_in(data)
+        if features is not None:
+            own = for_new_rows(self.features, features, layout.rows)
+            cells = replace(cells, features=(own, None))
         informative = cells.select(~self.empty[cells.cols]) if self.empty.any() else cells
         posterior = self.law.condition(informative)
         inference = Inference(posterior, self.rank, self.noise, self.spectrum, types=self.types)

@@ -34,9 +34,10 @@ class DynamicPrior(NormalPrior):
     def jobs(self, factors: Array, blocks: list[range], rng: np.random.Generator) -> list[Job]:
         """Runs of lines, each drawn as one block-tridiagonal system given the lines between."""
         runs, (diagonal, below) = segments(len(factors), rng), self.tridiagonal()
-        pull = diagonal + below
-        pull[1:] += below[:-1]
-        pull *= self.means()
+        means = np.broadcast_to(self.means(), diagonal.shape)
+        pull = diagonal * means
+        pull[:-1] += below[:-1] * means[1:]
+        pull[1:] += below[:-1] * means[:-1]
         after, before = runs[runs[:, 0] > 0, 0], runs[runs[:, 1] < len(pull), 1] - 1
         pull[after] -= below[after - 1] * factors[after - 1]
         pull[before] -= below[before] * factors[before + 1]

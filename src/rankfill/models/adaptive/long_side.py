@@ -148,6 +148,7 @@ def fit_wide(
     if not _is_long(width, height) or cells.density < _LEAST_DENSITY or units == "columns":
         return None
     alike = not cells.declared and not cells.groups and evidence.censored is None
+    alike &= not any(cells.features)
     alike &= np.array_equal(bounds[:, 1:], bounds[:, :-1], equal_nan=True)
     if not alike or any(spec.ordered) or (evidence.noise is not None and np.ptp(evidence.noise)):
         return None
