@@ -172,4 +172,6 @@ class NewRows:
         if (trend := self.law.trend) is not None:
             features = trend.regressors.of_rows(cells)
             rows = rows._replace(shifts=trend.at(features, expanded(rows.starts), rows.cols))
-        return FactorPosterior(Conditional(self.law, self.encoding, rows, features=features), self.encoding)
+        return FactorPosterior(
+            Conditional(self.law, self.encoding, rows, features=features), self.encoding
+        )
