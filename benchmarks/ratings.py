@@ -35,9 +35,9 @@ def with_and_without_features(folder):
             fit = rf.fit(data, workers=1, **given)
             errors, seconds = fit.predict(rows, cols) - truth, time.process_time() - started
             # An interval of whole stars holds more than its level, so ties are broken at random.
-            draws = fit.sample(100, rows, cols)
+            draws = fit.sample(rows, cols).reshape(-1, len(truth))
             share = np.random.default_rng(0).random(len(truth))
-            ranks = ((draws < truth).sum(0) + share * (1 + (draws == truth).sum(0))) / 101
+            ranks = ((draws < truth).sum(0) + share * (1 + (draws == truth).sum(0))) / (len(draws) + 1)
             print(
                 f"{name}, rankfill {'with' if given else 'without'} features: "
                 f"RMSE {rmse(errors):.4f}, {seconds:.1f} CPU s, "
@@ -68,11 +68,12 @@ def top_and_new_users(folder, name):
     )
     print(f"{name}, new users: RMSE {rmse(errors[0]):.4f}, and {rmse(errors[1]):.4f} in a refit")
     one, everyone = newcomers[[0]], np.arange(shape[0])
-    seconds = best_of(20, lambda: old.with_rows(one).top(0))
-    print(f"{name}, one new user and their top ten: {1e3 * seconds:.1f} ms")
-    print(
-        f"{name}, everyone's top ten: {best_of(2, lambda: whole.top(everyone)):.2f} s", flush=True
+    seconds = (
+        best_of(20, lambda: old.with_rows(one).predict(0, np.arange(10))),
+        best_of(20, lambda: old.with_rows(one).top(0)),
     )
+    print(f"{name}, one new user: {1e3 * seconds[0]:.1f} ms, or {1e3 * seconds[1]:.1f} with top")
+    print(f"{name}, everyone's top ten: {best_of(2, lambda: whole.top(everyone)):.2f} s")
     some = everyone[::20]
     scores = whole.predict(some[:, None], np.arange(shape[1]))
     scores[data.tocsr()[some].nonzero()] = -np.inf

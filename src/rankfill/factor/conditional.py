@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -43,6 +43,12 @@ class Conditional:
         """(columns,) standard deviations in an average row."""
         inflation = np.where(self._measured[:-1], self._tails[0] @ self._tails[1], 1)
         return np.asarray(np.sqrt(self.law.pooled.noise * inflation))
+
+    def of_rows(self, cells: RowCells, features: Array | None) -> Conditional:
+        """Other rows under the same law, whose preparation takes far longer than one row does."""
+        other = replace(self, cells=cells, features=features)
+        vars(other).update(_model=self._model, _doubt=self._doubt, _measured=self._measured)
+        return other
 
     def block(self, start: int, stop: int) -> Conditional:
         return self

@@ -23,6 +23,7 @@ from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.numeric import Numeric
 from rankfill.factor.new_rows import RowLaw
 from rankfill.factor.rows import row_cells
+from rankfill.kernels.condition import RowCells
 
 _CHUNK_CELLS = 2**14
 _EVIDENCE_CELLS = 20_000
@@ -172,6 +173,10 @@ class NewRows:
         if (trend := self.law.trend) is not None:
             features = trend.regressors.of_rows(cells)
             rows = rows._replace(shifts=trend.at(features, expanded(rows.starts), rows.cols))
-        return FactorPosterior(
-            Conditional(self.law, self.encoding, rows, features=features), self.encoding
-        )
+        return FactorPosterior(self._no_rows.of_rows(rows, features), self.encoding)
+
+    @cached_property
+    def _no_rows(self) -> Conditional:
+        nothing = np.zeros(0, np.int32)
+        cells = RowCells(np.zeros(1, np.int64), nothing, nothing, nothing, nothing, nothing)
+        return Conditional(self.law, self.encoding, cells)
