@@ -37,7 +37,9 @@ def with_and_without_features(folder):
             # An interval of whole stars holds more than its level, so ties are broken at random.
             draws = fit.sample(rows, cols).reshape(-1, len(truth))
             share = np.random.default_rng(0).random(len(truth))
-            ranks = ((draws < truth).sum(0) + share * (1 + (draws == truth).sum(0))) / (len(draws) + 1)
+            ranks = ((draws < truth).sum(0) + share * (1 + (draws == truth).sum(0))) / (
+                len(draws) + 1
+            )
             print(
                 f"{name}, rankfill {'with' if given else 'without'} features: "
                 f"RMSE {rmse(errors):.4f}, {seconds:.1f} CPU s, "

@@ -93,7 +93,6 @@ def _variogram(series: Array, timeline: Timeline, distances: Array) -> tuple[Arr
     for _ in range(3):
         scale = np.sqrt(counts) / np.maximum(fitted, 1e-3 * target)
         sizes = np.linalg.norm(design * scale[:, None], axis=0)
-        from scipy.optimize import nnls  # A tenth of a small job's time goes on importing it.
 
         parts = nnls(design * scale[:, None] / sizes, target * scale, maxiter=2000)[0] / sizes
         fitted = design @ parts
