@@ -42,7 +42,7 @@ def evaluate(
 
     Parameters
     ----------
-    data, model, noise, below, missing, absent
+    data, model, noise, below, missing, absent, row_features, column_features
         As for `fit`.
     holdout
         "cells" hides cells at random, which flatters a fit whose real holes are gaps. "runs" hides
