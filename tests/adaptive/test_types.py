@@ -209,6 +209,16 @@ def test_few_samples_of_many_columns_do_as_well_as_their_transpose(rng):
     assert np.mean(((lower <= truth) & (truth <= upper))[holes]) == pytest.approx(0.9, abs=0.04)
 
 
+def test_normal_values_under_a_limit_are_not_warped():
+    biases = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        truth = rng.normal(20 + rng.normal(size=(80, 3)) @ rng.normal(size=(3, 60)), 0.4)
+        fit = rf.fit(np.where(truth < 18.5, np.nan, truth), below=18.5)
+        biases.append((fit.completed() - truth)[truth < 18.5].mean())
+    assert np.abs(biases).max() < 0.1
+
+
 def test_a_detection_limit_says_nothing_of_a_floor_at_zero(rng):
     truth = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 8)) + 0.5 * rng.normal(size=(200, 8))
     truth *= np.geomspace(1, 50, 8)

@@ -84,7 +84,10 @@ def choose_setup(
         other = trial.from_scratch(shown, own.encoding(warped), setup.spec, rng, threads)
         own_losses = _losses(other, held, scales)
         fair = np.minimum(own_losses, losses) < _GROSS_LOSS
-        if spec.warps or _score((own_losses - losses)[fair]) < 1:  # The values are for the warps.
+        # A column's own values speak for its warp. Pooled, even normal factors give no normal
+        # values, and under a limit a needless warp would be extrapolated: there it has to win.
+        allowance = -2 if shared and evidence.censored is not None else 1
+        if spec.warps or _score((own_losses - losses)[fair]) < allowance:
             best, setup, wide = other, replace(setup, encoding=own.encoding(warped)), False
     head_start = best.state if part is evidence else None
     return setup if wide else replace(setup, head_start=head_start, pilot=best)
