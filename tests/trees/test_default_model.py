@@ -53,11 +53,22 @@ def test_a_square_and_a_weak_slope_keep_their_size(rng):
     assert np.median(ratios, axis=0)[:2] == pytest.approx([1, 1], abs=0.2)
 
 
-def test_a_column_with_group_effects_is_the_factor_models(rng):
-    school, x = rng.integers(50, size=600), rng.normal(size=(600, 2))
-    y = np.where(rng.random(600) < 0.3, np.nan, rng.normal(size=50)[school] + rng.normal(x[:, 0]))
-    frame = pd.DataFrame({"school": [f"s{k}" for k in school], "a": x[:, 0], "b": x[:, 1], "y": y})
-    assert "trees" not in fitted(frame).inference.findings
+def test_group_effects_and_a_direct_effect_both_survive(rng):
+    moves = []
+    for _ in range(5):
+        school, female = np.repeat(np.arange(50), 12), rng.random(600) < 0.5
+        x = rng.normal(size=(600, 3)) + rng.normal(size=(600, 1))
+        y = rng.normal(size=50)[school] + 0.6 * female + rng.normal(x[:, 0])
+        frame = pd.DataFrame(x, columns=list("abc")).assign(school=[f"s{k}" for k in school])
+        holes = rng.random(600) < 0.4
+        copies = fitted(frame.assign(female=female, y=np.where(holes, np.nan, y))).imputations(10)
+        effects = []
+        for values in (y, *(copy["y"].to_numpy() for copy in copies)):
+            rest = values - x[:, 0]
+            between = rest.reshape(50, 12).mean(axis=1).var()
+            effects.append([rest[female].mean() - rest[~female].mean(), between, rest.var()])
+        moves.append(np.mean(effects[1:], axis=0) / effects[0])
+    assert np.mean(moves, axis=0) == pytest.approx([1, 1, 1], abs=0.15)
 
 
 def test_a_trend_passes_the_observed_range(rng):

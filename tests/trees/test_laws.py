@@ -91,7 +91,7 @@ def test_two_holes_of_a_row_agree(case):
     assert np.median(np.abs(y[::-1] - x**2)) > 0.3
 
 
-@pytest.mark.parametrize("weight", [0.0, 0.4])
+@pytest.mark.parametrize("weight", [0.0, 0.65])
 def test_all_answers_come_from_one_law(case, weight):
     table, _, posterior = case
     own = replace(posterior.refinement.stage, weights=np.full(6, weight))
@@ -117,7 +117,7 @@ def test_the_choice_of_law_is_independent_of_the_factor_models_noise(case, offse
             return 100 + cell_uniforms(offset, rows, cols, picks)
 
     table, _, posterior = case
-    own = replace(posterior.refinement.stage, weights=np.full(6, 0.5))
+    own = replace(posterior.refinement.stage, weights=np.full(6, 0.65))
     factor, refinement = Keyed(**vars(posterior.factor)), replace(posterior.refinement, stage=own)
     mixed = replace(posterior, factor=factor, refinement=refinement)
     draws = mixed.sample(*holes(table, 0), "value", PICKS[:10])

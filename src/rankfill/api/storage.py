@@ -90,6 +90,7 @@ REGISTRY = {
     "Forest": "trees.forest:Forest",
     "Terms": "trees.terms:Terms",
     "CoefficientErrors": "trees.terms:CoefficientErrors",
+    "Intercepts": "trees.groups:Intercepts",
     "Matches": "trees.matches:Matches",
 }
 

@@ -17,6 +17,7 @@ from rankfill.arrays import Array
 from rankfill.kernels import donors, simd
 from rankfill.trees.coding import Coding
 from rankfill.trees.forest import Forest, Grower
+from rankfill.trees.groups import Groups
 from rankfill.trees.matches import Matches, RareValues, group_correlation
 from rankfill.trees.regression import ColumnRegression, Prediction, fit_regression
 from rankfill.trees.stacking import BIAS_COST, doubts, simplex_weights
@@ -40,11 +41,13 @@ class Noise(NamedTuple):
     """(picks,) uniforms that fix the donors' weights."""
     cells: Array
     """(2, cells) uniforms."""
+    groups: Array
+    """(labellings, cells) normals, which the cells of one group and pick share."""
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnLaw:
-    """Methods take what `Conditioned.predict` returns."""
+    """Methods take what `Conditioned.predict` returns, and (labellings, cells) groups."""
 
     regression: ColumnRegression
     first: int
@@ -71,17 +74,17 @@ class ColumnLaw:
     def entries(self) -> slice:
         return slice(self.first, self.first + self.coding.entries)
 
-    def summarise(self, moments: Array, filled: Array, *questions: Array) -> Array:
+    def summarise(self, moments: Array, filled: Array, codes: Array, *questions: Array) -> Array:
         """What `kernels.donors.summarise` returns for its last four arguments."""
-        prediction = self.regression.predict(moments, filled)
+        prediction = self.regression.predict(moments, filled, codes)
         features = _features(prediction, moments, filled, self.first)
         spans = self.forest.leaves(features, np.arange(len(self.weights))[:, None])
         laws = self._laws(filled, prediction.shares, prediction.centres, prediction.scales)
         return donors.summarise(laws, spans, *questions)
 
-    def draw(self, moments: Array, filled: Array, noise: Noise) -> Array:
+    def draw(self, moments: Array, filled: Array, codes: Array, noise: Noise) -> Array:
         """(cells,) values, under coefficients and donors' weights that are drawn for each pick."""
-        prediction = self.regression.predict(moments, filled)
+        prediction = self.regression.predict(moments, filled, codes, noise.groups)
         residual_spread, class_sizes = self._training
         count, leverage = self.errors.count, self.errors.leverage
         errors = self.errors.at(filled, noise.normals).clip(-1.5, 1.5)
@@ -137,6 +140,8 @@ class Learned(NamedTuple):
     fold: each atom's chance if the column holds labels, and else the mean."""
     biases: tuple[float, float]
     """The shares of variance that this law misses in groups, and a monotone one in curves."""
+    terms: Array
+    """(rows, any) the whitened terms of the rows predicted."""
 
 
 def _features(prediction: Prediction, moments: Array, filled: Array, first: int) -> Array:
@@ -161,7 +166,7 @@ def fit_conditional(
     first: int,
     values: Array,
     rare: RareValues,
-    groups: Array,
+    groups: Groups,
     moments: Array,
     filled: Array,
     folds: Array,
@@ -169,7 +174,15 @@ def fit_conditional(
 ) -> Learned:
     """Learn from the first rows, which have the sorted `values`, and predict the others."""
     count = len(values)
-    regression, prediction, fitted = fit_regression(coding, first, values, moments, filled, folds)
+    regression, prediction, fitted = fit_regression(
+        coding,
+        first,
+        values,
+        moments,
+        filled,
+        groups.codes if groups.whole else groups.codes[:0],
+        folds,
+    )
     classes, scores = coding.classes(values), coding.encode(values)[:, 0]
     rest, residuals = np.flatnonzero(classes == len(coding.atoms)), np.zeros(count)
     if coding.grid is not None:
@@ -238,8 +251,13 @@ def fit_conditional(
     matching = matches if match_weights.any() else None, match_weights
     law = ColumnLaw(regression, first, errors, float(own.sum()), *forest, *matching)
     predicted = predicted if coding.labelled else predicted[..., :1] * unit
-    grouped = sum(group_correlation(gaps, codes) for codes in groups)
-    return Learned(law, predicted, (grouped, 0.0 if fitted is None else fitted.curved))
+    grouped = sum(group_correlation(gaps, codes[:count]) for codes in groups.codes)
+    return Learned(
+        law,
+        predicted,
+        (grouped, 0.0 if fitted is None else fitted.curved),
+        errors.whitened(filled[count:]),
+    )
 
 
 def _weigh(errors: Array, basis: Array, repeats: int) -> tuple[Array, float]:

@@ -13,10 +13,14 @@ from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
 from rankfill.estimates.base import Target
 from rankfill.kernels.noise import cell_uniforms
+from rankfill.trees.groups import group_codes
 from rankfill.trees.rows import Revised, dense_rows
 from rankfill.trees.stage import Stage
 
 _CHUNK_NUMBERS = 2**21
+_DRAWN_FROM = 0.6
+"""With no more weight than this, the factor model steadies a fill but has no part in draws. The two
+laws are then close, and its shrunken slopes would bias an analysis by its share."""
 _KEPT_NUMBERS = 2**22
 _EDGES = np.r_[0, ndtr(np.linspace(-3.3, 3.3, 31)), 1]
 """In a mixture's quantiles, the factor model's law is one value between each two of these."""
@@ -86,14 +90,14 @@ class StackedPosterior(Revised):
         wanted = np.isnan(table[:, : len(order)]) & (ranks <= last[:, None])
         rows, cols = np.nonzero(wanted)
         weights = self._weights(lines[rows], stage.columns[cols])
-        mixed, out = weights > 0, np.full((len(picks), *wanted.shape), np.nan)
+        mixed, out = weights > _DRAWN_FROM, np.full((len(picks), *wanted.shape), np.nan)
         if mixed.any():
             rows, cols, weights = rows[mixed], cols[mixed], weights[mixed]
             draws = self.inner.sample(lines[rows], stage.columns[cols], "value", picks)
             uniforms = cell_uniforms(stage.model.seed + 4, lines[rows], 0 * cols, picks)
             out[:, rows, cols] = np.where(uniforms < weights, draws, np.nan)
         drawn = np.isnan(out) & wanted
-        stage.model.draw(table, wanted, order, lines, picks, out)
+        stage.model.draw(table, group_codes(self.cells, lines), wanted, order, lines, picks, out)
         for place in np.flatnonzero(drawn.any(axis=(0, 1))):
             values = out[..., place]
             rounded = self._on_steps(values, stage.columns[place])
@@ -157,7 +161,9 @@ class StackedPosterior(Revised):
                     others = np.array(np.broadcast_arrays(values.T, share * np.diff(_EDGES)))
                 levels = np.array(() if len(shares) else self.types[column].levels, float)
                 questions = levels, shares, *np.ascontiguousarray(np.nan_to_num(others))
-                summary = stage.model.conditionals[place].summarise(moments, filled, *questions)
+                summary = stage.model.conditionals[place].summarise(
+                    moments, filled, group_codes(self.cells, lines[found]), *questions
+                )
                 yield at[asked], weights[asked], summary[found.searchsorted(places[asked])]
 
     def _by_rows(

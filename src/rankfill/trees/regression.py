@@ -13,6 +13,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.trees.coding import Coding
+from rankfill.trees.groups import Intercepts, fit_intercepts, group_shifts
 from rankfill.trees.stacking import doubts, simplex_weights
 from rankfill.trees.terms import FittedTerms, Terms, fit_terms
 
@@ -41,20 +42,25 @@ class ColumnRegression:
     line: tuple[float, float] = (0.0, 1.0)
     power: float = 1.0
     terms: Terms | None = None
+    intercepts: tuple[Intercepts, ...] = ()
 
-    def predict(self, moments: Array, filled: Array) -> Prediction:
-        """From (cells, entries, 2, families) moments, and the rows with their holes filled."""
+    def predict(
+        self, moments: Array, filled: Array, codes: Array, normals: Array | None = None
+    ) -> Prediction:
+        """From (cells, entries, 2, families) moments, the rows with their holes filled, and what
+        `group_shifts` takes."""
         means, variances = self.blended(moments)
+        shifts = group_shifts(self.intercepts, codes, normals)
         if self.terms is not None:
-            means = self.terms.corrected(means[:, 0], filled)[:, None]
-        return self.given(means, variances)
+            means = (self.terms.corrected(means[:, 0], filled) + shifts.means)[:, None]
+        return self.given(means, variances, shifts.kept)
 
-    def given(self, means: Array, variances: Array) -> Prediction:
+    def given(self, means: Array, variances: Array, kept: Array) -> Prediction:
         means, shares = means.clip(*self.coding.reach), np.ones((len(means), 1))
         if self.coding.class_count > 1:
-            shares = _softmax(self.logit, *self.logit_terms(means, variances))
+            shares = _softmax(self.logit, *self.logit_terms(means, variances * kept))
         centres = self.line[0] + self.line[1] * means[:, 0]
-        return Prediction(means, shares, centres, variances ** (self.power / 2))
+        return Prediction(means, shares, centres, np.sqrt(variances**self.power * kept))
 
     def blended(self, moments: Array) -> tuple[Array, Array]:
         both = reduce(np.add, (moments[..., k] * weight for k, weight in enumerate(self.blend)))
@@ -84,7 +90,13 @@ class ColumnRegression:
 
 
 def fit_regression(
-    coding: Coding, first: int, values: Array, moments: Array, filled: Array, folds: Array
+    coding: Coding,
+    first: int,
+    values: Array,
+    moments: Array,
+    filled: Array,
+    codes: Array,
+    folds: Array,
 ) -> tuple[ColumnRegression, Prediction, FittedTerms | None]:
     """From the first rows, which have these `values`. The prediction is cross-fitted, for all."""
     count, entries, classes = len(values), coding.encode(values), coding.classes(values)
@@ -93,23 +105,30 @@ def fit_regression(
     blend = simplex_weights(errors @ errors.T, costs)
     regression, fitted = ColumnRegression(coding, blend, np.zeros(0)), None
     crossed, variances = regression.blended(moments)
-    means = crossed[:count]
+    means, kept = crossed[:count], np.ones(len(folds))
     if coding.entries == 1:
-        fitted = fit_terms(entries[:, 0], crossed[:, 0], filled, first, folds)
+        scores, given = entries[:, 0], (crossed[:, 0], filled, first, folds)
+        fitted = fit_terms(scores, *given)
+        intercepts, shifts = fit_intercepts(scores - fitted.cross_fitted[:count], codes, folds)
+        if intercepts:  # One round of backfitting: slopes are plainer within the groups.
+            fitted = fit_terms(scores - shifts.means[:count], *given)
+            intercepts, shifts = fit_intercepts(scores - fitted.cross_fitted[:count], codes, folds)
+        regression = replace(regression, terms=fitted.terms, intercepts=intercepts)
         # What follows is fitted in sample, since cross-fitted predictions would shrink it again.
-        means = fitted.terms.corrected(means[:, 0], filled[:count])[:, None].clip(*coding.reach)
-        regression, crossed = replace(regression, terms=fitted.terms), fitted.cross_fitted[:, None]
+        means = fitted.terms.corrected(means[:, 0], filled[:count]) + shifts.means[:count]
+        means, kept = means[:, None].clip(*coding.reach), shifts.kept
+        crossed = (fitted.cross_fitted + shifts.means)[:, None]
     if coding.class_count > 1:
-        logit = _fit_logit(*regression.logit_terms(means, variances[:count]), classes)
+        logit = _fit_logit(*regression.logit_terms(means, (variances * kept)[:count]), classes)
         regression = replace(regression, logit=logit)
     if coding.grid is not None:
         rest = np.flatnonzero(classes == len(coding.atoms))
         line = _line(means[rest, 0], entries[rest, 0], 1.0, 2.0)
-        sizes = np.abs(entries[rest, 0] - line[0] - line[1] * means[rest, 0])
+        sizes = np.abs(entries[rest, 0] - line[0] - line[1] * means[rest, 0]) / np.sqrt(kept[rest])
         logs = np.log(sizes + 0.05 * np.median(sizes) + 1e-9)
         power = _line(np.log(variances[rest]) / 2, logs, 1.0, 2.0)[1]
         regression = replace(regression, line=line, power=float(np.clip(power, 0, 1.25)))
-    return regression, regression.given(crossed, variances), fitted
+    return regression, regression.given(crossed, variances, kept), fitted
 
 
 def _line(x: Array, y: Array, slope: float, precision: float) -> tuple[float, float]:

@@ -67,6 +67,22 @@ def factor_weights(errors: list[Array], biases: Array) -> Array:
     return np.where(preferred | (weights > 0.85), 1, np.where(weights < 0.15, 0, weights))
 
 
+def slope_bias(errors: Array, terms: Array, leverage: float) -> float:
+    """The factor model's squared departure from the stage's slopes, over the noise's variance.
+
+    A weak direct effect falls under its threshold for a factor. Products of distinct cells leave
+    out all that the (cells, any) whitened `terms` do not explain, and some of the rest is the
+    stage's own noise, which grows with its `leverage`.
+    """
+    ours, count = errors[:2].mean(axis=0), errors.shape[1]
+    if count < 2:
+        return 0.0
+    gaps = errors[2] - ours
+    own = np.square(terms).sum(axis=1) @ np.square(gaps).sum(axis=1)
+    bias = (np.square(terms.T @ gaps).sum() - own) / (count - 1)
+    return float(max(bias / (np.square(ours).sum() + 1e-300) - leverage / 4, 0))
+
+
 def _slope_and_curvature(one: Array, two: Array, theirs: Array) -> tuple[float, float]:
     """Of half the squared error over its variance, in the factor model's weight at 0."""
     if not len(one):

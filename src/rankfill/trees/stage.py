@@ -14,9 +14,10 @@ from rankfill.data.observations import Observations
 from rankfill.estimates.base import TypedPosterior
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, find_codings
+from rankfill.trees.groups import Groups, group_codes
 from rankfill.trees.rows import dense_rows, training_rows
 from rankfill.trees.screen import departs
-from rankfill.trees.stacking import factor_weights
+from rankfill.trees.stacking import factor_weights, slope_bias
 from rankfill.trees.table import Probes, TableModel, fit_table
 
 _FEWEST_VALUES = 40
@@ -98,7 +99,9 @@ def fit_stage(
     probes = Probes(
         np.where(hidden, np.nan, _table(cells, probed, columns, groups)), hidden, places
     )
-    codes = np.array([group.codes[rows] for group in cells.groups], int).reshape(-1, len(rows))
+    codes = Groups(
+        group_codes(cells, np.r_[rows, probed]), len(rows) == np.count_nonzero(cells.row_counts)
+    )
     model, results = fit_table(table, codes, codings, learned, probes, seed, threads)
 
     errors = []
@@ -106,10 +109,13 @@ def fit_stage(
         asked, values = probed[hidden[:, place]], truth[hidden[:, place], place]
         own = codings[place], kinds[place], results[place].predicted
         errors.append(_errors(*own, trial, asked, int(columns[place]), values))
+    biases = np.transpose([results[place].biases for place in learned])
+    for at, found in enumerate(results[place] for place in learned):
+        biases[1, at] = max(
+            biases[1, at], slope_bias(errors[at], found.terms, found.law.errors.leverage)
+        )
     weights = np.ones(width)
-    weights[columns[learned]] = factor_weights(
-        errors, np.transpose([results[at].biases for at in learned])
-    )
+    weights[columns[learned]] = factor_weights(errors, biases)
     weights[columns[learned]] *= ~tied[columns[learned]] | (weights[columns[learned]] == 1)
     kept = {at: own for at, own in model.conditionals.items() if weights[columns[at]] < 1}
     if not kept:

@@ -14,6 +14,7 @@ from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, encode
 from rankfill.trees.conditional import ColumnLaw, Learned, Noise, fit_conditional
+from rankfill.trees.groups import Groups
 from rankfill.trees.matches import RareValues
 from rankfill.trees.mixtures import FOLDS, Conditioned, CrossFitted, Ensemble, Mixtures
 from rankfill.trees.patterns import training_masks
@@ -45,12 +46,19 @@ class TableModel:
             yield column, rows, moments, filled
 
     def draw(
-        self, table: Array, wanted: Array, order: Array, names: Array, picks: Array, out: Array
+        self,
+        table: Array,
+        codes: Array,
+        wanted: Array,
+        order: Array,
+        names: Array,
+        picks: Array,
+        out: Array,
     ) -> None:
         """Draw the `wanted` holes into (picks, rows, columns) `out`, where that is still NaN.
 
         Columns are taken in `order`, each given the row's observed cells and earlier draws. The
-        noise is fixed by the picks and the rows' integer `names`.
+        noise is fixed by the picks and the rows' integer `names`. `codes` are their groups.
         """
         encoded, order = encode(self.codings, table), order[wanted[:, order].any(axis=0)]
         normals = {at: self._normals(at, picks) for at in order.tolist() if at in self.conditionals}
@@ -62,12 +70,20 @@ class TableModel:
                 entries, values = slice(*edges[column : column + 2]), out[:, batch][:, rows, column]
                 if np.isnan(values).any():
                     at = names[batch][rows], np.full(len(rows), column), picks
+                    groups = codes[:, batch][:, rows]
+                    # A row whose group is unknown is a group of its own.
+                    keys = np.where(groups < 0, -1 - at[0], groups)
+                    shared = [
+                        cell_normals(self.seed + 5 + k, own, *at[1:]) for k, own in enumerate(keys)
+                    ]
                     noise = Noise(
                         normals[column],
                         cell_uniforms(self.seed + 1, at[1][:1], at[1][:1], picks)[:, 0],
                         np.stack([cell_uniforms(self.seed + k, *at).ravel() for k in (2, 3)]),
+                        np.reshape(shared, (len(keys), values.size)),
                     )
-                    drawn = self.conditionals[column].draw(*state.predict(rows, entries), noise)
+                    given = *state.predict(rows, entries), np.tile(groups, len(picks))
+                    drawn = self.conditionals[column].draw(*given, noise)
                     values = np.where(np.isnan(values), drawn.reshape(values.shape), values)
                     out[:, batch][:, rows, column] = values
                 state.observe(rows, entries, np.nan_to_num(self.codings[column].encode(values)))
@@ -94,7 +110,7 @@ class Probes:
 
 def fit_table(
     table: Array,
-    groups: Array,
+    groups: Groups,
     codings: tuple[Coding, ...],
     learned: list[int],
     probes: Probes,
@@ -103,7 +119,7 @@ def fit_table(
 ) -> tuple[TableModel, dict[int, Learned]]:
     """Learn the columns `learned` from shuffled rows, and predict as `fit_conditional` does.
 
-    `groups` are (any, rows) codes.
+    `groups` are those of these rows and then of the probes.
     """
     count, edges = len(table), np.cumsum([0, *(coding.entries for coding in codings)])
     encoded, extra = encode(codings, table), encode(codings, probes.table)
@@ -120,7 +136,7 @@ def fit_table(
         own = (
             table[known, column],
             rare.among(known, slice(first, edges[column + 1])),
-            groups[:, known],
+            Groups(groups.codes[:, rows], groups.whole),
         )
         return fit_conditional(codings[column], first, *own, moments, filled, folds[rows], rng)
 

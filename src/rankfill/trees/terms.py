@@ -124,6 +124,11 @@ class CoefficientErrors:
         """The errors' variance in an average training row."""
         return min((len(self.centre) + 1) / self.count, _MOST_LEVERAGE)
 
+    def whitened(self, filled: Array) -> Array:
+        """(cells, draws) the terms, with about unit covariance among the training rows."""
+        design = _expanded(filled, self.linear, self.pairs) - self.centre
+        return np.asarray(design @ self.root.T * self.count**0.5)
+
     def at(self, filled: Array, normals: Array) -> Array:
         """(cells, outputs) for (picks, outputs, draws + 1) normals, the last for the intercept."""
         slopes = (normals[..., :-1] @ self.root).astype(np.float32)
