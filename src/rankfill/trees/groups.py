@@ -76,7 +76,7 @@ def fit_intercepts(
         correlation = min(group_correlation(left, own[:count]), 0.9999)
         if correlation > 0:
             sums = np.zeros((2, folds.max() + 1, own.max() + 2))
-            for line, values in zip(sums, (1, left), strict=True):
+            for line, values in zip(sums, (np.ones(count), left), strict=True):
                 np.add.at(line, (folds[:count], own[:count]), values)
             sums[..., -1] = 0
             found.append(Intercepts(which, sums.sum(axis=1), correlation, float(left.var())))
