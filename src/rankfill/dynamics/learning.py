@@ -17,7 +17,9 @@ from rankfill.dynamics.timeline import Timeline
 FEW_CELLS = 5000
 """Up to this many, the chains go on drawing the parameters."""
 _ROUNDS = (12, 60)
-_AVERAGED_ROUNDS = 6
+_AVERAGED_ROUNDS = (5, 12)
+_MANY_CELLS = 10**6
+"""Beyond this, one draw tells the parameters well enough that few rounds need averaging."""
 _CHEAP_CELLS = 400_000
 """A block gets further rounds while they cost no more than this many cells in all."""
 _ROUNDS_WITHOUT_LEVEL = 4
@@ -71,7 +73,7 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
         filled = np.where(block.holes, start.filled(start.law.mean), block.values)
         design = Design.of(block, filled, level=True, filters=start.design.filters)
         fill = start.filled(start.law.mean + start.law.deviation(start.design, rng))[block.holes]
-        parameters, rounds = copy.deepcopy(start.parameters), _AVERAGED_ROUNDS
+        parameters, rounds = copy.deepcopy(start.parameters), _AVERAGED_ROUNDS[filled.size < _MANY_CELLS]
     del filled
     law = conditional.update(design, parameters, fill, None)
     # Each round's parameters carry the noise of one draw, which the last rounds average out.
@@ -79,8 +81,8 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
     for done in range(1, rounds):
         fill, mean = law.mean + law.deviation(design, rng), law.mean
         del law
-        if start is None and done % 2 == 0 and (block.periods or done >= _ROUNDS_WITHOUT_LEVEL):
-            level = done >= _ROUNDS_WITHOUT_LEVEL
+        level = start is not None or done >= _ROUNDS_WITHOUT_LEVEL
+        if done % 2 == 0 and (block.periods or level):
             design = Design.of(block, _filled(block, mean), level=level, filters=design.filters)
         law = conditional.update(design, parameters, fill, None)
         means += (law.mean - means) / max(1, done + 1 + averaged - rounds)

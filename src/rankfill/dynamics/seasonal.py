@@ -145,7 +145,7 @@ def with_departures(residuals: Array) -> Iterator[Array]:
     """
     yield residuals
     if (width := residuals.shape[1]) > 1:
-        basis = np.linalg.eigh(residuals.T @ residuals)[1][:, -max(1, width // 12) :]
+        basis = np.linalg.eigh(residuals.T @ residuals)[1][:, -max(1, width // 6) :]
         yield residuals - residuals @ basis @ basis.T
 
 

@@ -9,10 +9,10 @@ from rankfill.arrays import Array
 from rankfill.dynamics import seasonal
 from rankfill.dynamics.design import Block
 
-_PRIOR_STEPS_PER_SERIES = 5
-_DEGREES = np.array([16.0, 40.0, 1000.0])
+_PRIOR_STEPS_PER_SERIES = 10
+_DEGREES = np.array([40.0, 1000.0])
 """Of freedom. Fewer fit real shocks better, but fill their holes worse."""
-_VOLATILITY_MEMORY = 3.0
+_VOLATILITY_MEMORY = 6.0
 _MIN_WEIGHT = 0.02
 """Without it, a series that seldom moves would have all its moves taken for outliers."""
 
