@@ -1,5 +1,7 @@
 """Series in time, as users give them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +10,9 @@ from scipy.signal import lfilter
 
 import rankfill as rf
 from rankfill.cli import main
+from rankfill.data.observations import Observations
 from rankfill.dynamics import series
+from rankfill.models.adaptive.time_axis import find_time_axis
 
 
 @pytest.fixture
@@ -231,6 +235,13 @@ def test_dates_may_repeat_in_a_table_of_events(rng):
     table = pd.DataFrame(rng.normal(size=(200, 3)) + rng.normal(size=(200, 1)))
     table = table.mask(rng.random(table.shape) < 0.1).assign(day=rng.choice(hours(600), 200))
     assert rf.fit(table).inference.time_axis is None
+
+
+def test_a_table_in_clusters_is_no_series(rng):
+    table = rng.normal(size=(300, 6)) + 0.7 * np.repeat(rng.normal(size=(30, 6)), 10, axis=0)
+    for stamps, expected in ((None, False), (np.arange(300.0), True)):
+        cells = replace(Observations.from_dense(table), times=(stamps, None))
+        assert (find_time_axis(cells, (None, None), insist=False)[0] is not None) == expected
 
 
 def test_max_gap_leaves_longer_runs(sensors):

@@ -8,13 +8,17 @@ from scipy import fft
 from rankfill.arrays import Array
 
 _LAGS = 30
-_MIN_CORRELATION = 0.25
 _MIN_SCORE = 4.0
-_MIN_SHARE = 0.25
+_STAMPED, _UNSTAMPED = (0.25, 0.25), (0.5, 0.5)
+"""The least correlation, and the share of the series that must reach it."""
 
 
-def is_serial(sample: Array) -> bool:
-    """Whether a quarter of the (lines, series) have a clear rank autocorrelation at a short lag."""
+def is_serial(sample: Array, *, stamped: bool = True) -> bool:
+    """Whether enough of the (lines, series) have a clear rank autocorrelation at a short lag.
+
+    Without stamps it takes more, since the rows of a table that is listed by region are alike too.
+    """
+    weakest, share = _STAMPED if stamped else _UNSTAMPED
     seen = ~np.isnan(sample)
     ranks = np.zeros(sample.shape)
     for own, series, known in zip(ranks.T, sample.T, seen.T, strict=True):
@@ -28,8 +32,8 @@ def is_serial(sample: Array) -> bool:
     )
     means = products / pairs.clip(0.5)
     correlations = means[1:] / (means[0] + 1e-9)
-    least = np.maximum(_MIN_CORRELATION, _MIN_SCORE / np.sqrt(pairs[1:].clip(1e-9)))
-    least[0] = np.maximum(_MIN_CORRELATION, (_MIN_SCORE - 1) / np.sqrt(pairs[1].clip(1e-9)))
+    least = np.maximum(weakest, _MIN_SCORE / np.sqrt(pairs[1:].clip(1e-9)))
+    least[0] = np.maximum(weakest, (_MIN_SCORE - 1) / np.sqrt(pairs[1].clip(1e-9)))
     varied = means[0] > 0
     serial = (correlations > least).any(axis=0) & varied
-    return bool(serial.any() and serial.sum() >= _MIN_SHARE * varied.sum())
+    return bool(serial.any() and serial.sum() >= share * varied.sum())

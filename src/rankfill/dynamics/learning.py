@@ -73,7 +73,10 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
         filled = np.where(block.holes, start.filled(start.law.mean), block.values)
         design = Design.of(block, filled, level=True, filters=start.design.filters)
         fill = start.filled(start.law.mean + start.law.deviation(start.design, rng))[block.holes]
-        parameters, rounds = copy.deepcopy(start.parameters), _AVERAGED_ROUNDS[filled.size < _MANY_CELLS]
+        parameters, rounds = (
+            copy.deepcopy(start.parameters),
+            _AVERAGED_ROUNDS[filled.size < _MANY_CELLS],
+        )
     del filled
     law = conditional.update(design, parameters, fill, None)
     # Each round's parameters carry the noise of one draw, which the last rounds average out.

@@ -47,7 +47,9 @@ def find_time_axis(
     else:
         each = steps / (ordering.groups[-1] + 1)
         enough = each >= max(_FEWEST_STEPS, _STEPS_PER_SERIES * len(crossing))
-    return ordering if enough and is_serial(ordering.sample(cells, crossing)) else None, ()
+    known = ordering.stamped or bool(ordered[axis])
+    serial = enough and is_serial(ordering.sample(cells, crossing), stamped=known)
+    return ordering if serial else None, ()
 
 
 def _about_repeats(
