@@ -77,7 +77,7 @@ def spare(data: Backend) -> int:
     They cost next to nothing there, and without them multiple imputations would treat each weak
     correlation as known to be zero.
     """
-    return 2 if min(data.shape) <= 10 else 0
+    return 2 if min(data.shape) <= FEW_LINES else 0
 
 
 def real_rank(states: Sequence[State], data: Backend) -> int:
