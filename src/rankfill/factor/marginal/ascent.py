@@ -7,6 +7,8 @@ import numpy as np
 from rankfill.arrays import Array
 
 _MEMORY = 20
+_PATIENCE, _NEAR = 2, 10
+"""Steps without progress that end an ascent within this many tolerances: it is on a flat ridge."""
 _LONGEST_STEP = 1.0
 """In any one parameter. All are on the latent scale, or logarithms."""
 
@@ -25,13 +27,15 @@ def ascend(
     has it under `tolerance` is taken unchecked, and ends the ascent.
     """
     at, pairs, reach = start, list[tuple[Array, Array]](), _LONGEST_STEP
-    least = np.inf
+    best, least, waited = start, np.inf, 0
     for left in range(most_steps, -1, -1):
         step = _direction(gradient, pairs, precondition)
         if (decrement := float(gradient @ step)) < tolerance:
             return at + step.clip(-reach, reach), decrement
-        least = min(least, decrement)
-        if not left:
+        waited += 1
+        if decrement < least:
+            best, least, waited = at, decrement, 0
+        if not left or (waited >= _PATIENCE and least < _NEAR * tolerance):
             break
         clipped = step.clip(-reach, reach)
         ascends = gradient @ clipped > 0.1 * decrement
@@ -45,7 +49,7 @@ def ascend(
             at, gradient, reach = at + step, new, min(2 * reach, _LONGEST_STEP)
         else:
             reach = float(np.abs(step).max()) / 2
-    return at, least
+    return (best if least < _NEAR * tolerance else at), least
 
 
 def _direction(

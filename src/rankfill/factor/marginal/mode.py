@@ -20,6 +20,8 @@ from rankfill.threads import Threads
 _FIRST_ROWS = 3000
 _GROWTH = 8
 _MOST_ROUNDS = 3
+_COSTLY_CELLS = 2**21
+"""So many cells show ever more slight misfits, so factors are added to a stage only once."""
 _MOST_STEPS, _ROUGH_STEPS = 20, 6
 _MOST_FACTORS = 48
 _TOLERANCE, _ROUGH_TOLERANCE = 0.05, 0.5
@@ -77,7 +79,8 @@ class Mode:
         order = rng.permutation(height)
         for stage in range(stages, -1, -1):
             rows = np.sort(order[: height // _GROWTH**stage]) if stage else np.arange(height)
-            for left in range(_MOST_ROUNDS, -1, -1):
+            costly = len(self.likelihood.cells.cols) > _COSTLY_CELLS * _GROWTH**stage
+            for left in range(1 if costly and stage < stages else _MOST_ROUNDS, -1, -1):
                 first = mode.sums is None
                 mode = mode._surveyed(rows, threads)
                 added = mode._new_factors() if grow and left and not first else np.zeros((0, 0))
