@@ -80,7 +80,7 @@ def fit_tall(
     state = pilot.state
     informed = state.rows.prior.uses_mask and cells.density < _MASK_DENSITY
     exact = state.noise.cols[pilot.data.cells.column_counts > 0].max() > 1 / _LEAST_NOISE
-    # Integrated out, a row's noise is judged by its exact cells, and answers on one scale have none.
+    # Integrated out, a row has its noise judged by its exact cells, and ratings are all binned.
     styles = spec.shared_units and state.noise.shapes[0] < 20 and not pilot.data.measured.any()
     if styles and cells.count <= _AFFORDABLE_CELLS:
         return None
