@@ -6,6 +6,7 @@ from docutils.nodes import SkipNode
 from latex2mathml.converter import convert
 
 import rankfill
+from rankfill.cli import commands
 
 INTERNAL = {
     *("infer", "infer_stack", "pose", "sampler_for", "specification"),
@@ -15,8 +16,10 @@ INTERNAL = {
 """Members that other layers call, and users do not."""
 
 project, release = "rankfill", rankfill.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "cyclopts.ext.sphinx"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "code"
+smartquotes = False  # They would turn the -- of an option into a dash.
+rst_epilog = "The examples use the names that :doc:`/python` defines."
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "member-order": "bysource"}
@@ -51,7 +54,14 @@ def skip_internal(app, what, name, member, skip, options):
     return (name in INTERNAL and member is not None) or None
 
 
+def add_help_of_commands(app, page, source):
+    if page == "reference/commands":
+        text = commands.app.generate_docs(output_format="markdown", heading_level=1)
+        source[0] += text[text.index("\n## rankfill ") :]  # The theme lists the commands itself.
+
+
 def setup(app):
     app.add_html_math_renderer("mathml", (write_inline_math, None), (write_block_math, None))
     app.connect("autodoc-process-docstring", escape_equations, priority=400)
+    app.connect("source-read", add_help_of_commands)
     app.connect("autodoc-skip-member", skip_internal)
