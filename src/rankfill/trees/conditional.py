@@ -88,9 +88,9 @@ class ColumnLaw:
         residual_spread, class_sizes = self._training
         count, leverage = self.errors.count, self.errors.leverage
         errors = self.errors.at(filled, noise.normals).clip(-1.5, 1.5)
-        # A logit's error falls with its class's size. As a factor it must have mean 1.
+        # A logit's error falls with its class's size. In an average row the factor has mean 1.
         spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.4 / leverage))
-        shares = prediction.shares * (1 + (errors[:, :-1] * spreads).clip(-0.9, 0.9))
+        shares = prediction.shares * np.exp(errors[:, :-1] * spreads - leverage * spreads**2 / 2)
         shares /= shares.sum(axis=1, keepdims=True)
         centres = prediction.centres + prediction.scales * residual_spread * errors[:, -1]
         # Cross-fitted residuals already hold the coefficients' error once.
