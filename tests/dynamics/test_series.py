@@ -280,3 +280,21 @@ def test_the_command_line_takes_periods_and_gaps(sensors, tmp_path, monkeypatch,
     assert "The gaps in time" in page
     assert "in stretches of 72" in page
     assert main(["denoise", "in.csv", "-o", "out.csv", "--max-gap", "3"]) == 2
+
+
+def test_a_growing_count_passes_its_record():
+    rng = np.random.default_rng(5)
+    level = np.arange(120)[:, None] / 12 * rng.uniform(0.8, 3, 8) + 2
+    truth = np.round(level + 0.3 * rng.normal(size=(120, 8))) * [1, 10, 100, 1, 7, 1, 30, 1]
+    holes = np.outer(np.arange(120) >= 90, np.arange(8) == 0)
+    fit = rf.fit(np.where(holes, np.nan, truth))
+    assert coverage(fit, truth, holes) > 0.7
+    assert (fit.imputations(1)[0] % 1 == 0).all()
+
+
+def test_blackouts_leave_the_stations_names(rng):
+    hours = pd.date_range("2024", periods=120, freq="h")
+    walks = rng.normal(size=(2, 120, 2)).cumsum(axis=1).reshape(-1, 2)
+    table = pd.DataFrame(walks, columns=["a", "b"])
+    table = table.assign(time=np.tile(hours, 2), station=np.repeat(["north", "south"], 120))
+    assert set(rf.evaluate(table, "blackouts", run_length=6).cols) == {0, 1}

@@ -175,3 +175,11 @@ def test_the_command_reads_wide_and_long_tables(frame, tmp_path, monkeypatch, ca
     assert pd.read_csv("cells.csv")["effect"].mean() == pytest.approx(expected.estimate, rel=1e-3)
     assert main(["effect", "wide.csv", "--treated", "unit 0=2044"]) == 2
     assert "no period '2044'" in capfd.readouterr().err
+
+
+def test_periods_whose_text_has_no_order_are_refused():
+    periods = [f"Q{1 + at % 4} {2000 + at // 4}" for at in range(8)]
+    units, labels = np.repeat(np.arange(4), 8), np.tile(periods, 4)
+    outcomes = rf.Cells(units, labels, np.random.default_rng(0).normal(size=32))
+    with pytest.raises(rf.InputError, match="text, which has no order"):
+        rf.effect(outcomes, np.outer(np.arange(4) == 0, np.arange(8) > 5))

@@ -62,6 +62,11 @@ def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPane
     _check_design(flags, known, layout)
 
     times = period_times(layout.columns)
+    if cells.unordered[1] and as_times(layout.columns.labels) is None:
+        raise InputError(
+            f"The period of {layout.columns.name(0)} is text, which has no order. Give the periods "
+            "as numbers or dates."
+        )
     units, periods = np.flatnonzero(known.any(axis=1)), np.argsort(times, kind="stable")
     periods = periods[known[:, periods].any(axis=0)]
     grid = np.ix_(units, periods)

@@ -18,6 +18,7 @@ from rankfill.kernels.noise import cell_normals
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_CERTAIN = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class SeriesPosterior:
     limits: Array
     """(2, columns) the bounds of the columns' types."""
     firm: Array
-    """(2, columns) whether each was given or reached. Others give way to a fill far beyond."""
+    """(2, columns) by how many of its spreads a fill must pass each for it to give way."""
     centres: Array
     """(steps, series) of the signal."""
     signal_spreads: Array
@@ -96,13 +97,13 @@ class SeriesPosterior:
 
 
 def limits_of(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
-    """(2, columns) the bounds, and whether each is certain or has been reached."""
+    """(2, columns) the bounds, and how firm each is: the more values lie on it, the firmer."""
     bounds = [(t.levels[0], t.levels[-1]) if t.levels else t.bounds for t in types.distinct]
     limits = np.array(bounds)[types.index].T
-    firm = np.array([each.certain for each in types.distinct])[types.index].T
-    for side in (0, 1):
-        firm[side, cells.cols[cells.values == limits[side, cells.cols]]] = True
-    return limits, firm
+    certain = np.array([each.certain for each in types.distinct])[types.index].T
+    hits = (cells.cols[cells.values == ends[cells.cols]] for ends in limits)
+    ties = np.array([np.bincount(own, minlength=len(types)) for own in hits])
+    return limits, np.where(certain, _CERTAIN, np.sqrt(1 + ties))
 
 
 class _Cells:
@@ -126,8 +127,8 @@ class _Cells:
         centres, spreads, back = self.centres[cells], self.spreads[cells], posterior.scales.back
         values = back(centres + spreads * posterior.error(normals), series)
         (low, high), firm = posterior.limits[:, cols], posterior.firm[:, cols]
-        low = np.where(firm[0] | (back(centres + spreads, series) > low), low, -np.inf)
-        high = np.where(firm[1] | (back(centres - spreads, series) < high), high, np.inf)
+        low = np.where(back(centres + firm[0] * spreads, series) >= low, low, -np.inf)
+        high = np.where(back(centres - firm[1] * spreads, series) <= high, high, np.inf)
         values = values.clip(low, high)
         kinds = posterior.types.index[cols]
         for index in np.unique(kinds) if rounded else ():
@@ -135,7 +136,10 @@ class _Cells:
             if kind.levels:
                 levels = np.array(kind.levels)
                 nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, values[:, own])
-                values[:, own] = np.where(np.isnan(values[:, own]), np.nan, levels[nearest])
+                # Where the scale has given way, its levels go on at their mean spacing.
+                step = np.ptp(levels) / max(len(levels) - 1, 1) or 1.0
+                past = values[:, own] - values[:, own].clip(levels[0], levels[-1])
+                values[:, own] = levels[nearest] + step * np.round(past / step)
             elif kind.step:
                 values[:, own] = np.round(values[:, own] / kind.step) * kind.step + 0.0
         return np.asarray(values)

@@ -76,7 +76,10 @@ def random_blackouts(
     starts = 1 + np.sort(rng.choice(room, count, replace=False)) + length * np.arange(count)
     hidden = np.zeros(cells.shape[ordering.axis], bool)
     hidden[ordering.lines] = np.isin(ranks, starts[:, None] + np.arange(length))
-    return np.asarray(hidden[cells.cols if ordering.axis else cells.rows])
+    if ordering.axis:
+        return np.asarray(hidden[cells.cols])
+    # What tells the stacked series apart is no measurement, and is known in any blackout.
+    return np.asarray(hidden[cells.rows] & ~np.isin(cells.cols, ordering.keys))
 
 
 def given_mask(mask: Any, data: Any, cells: Observations, layout: Layout) -> Array:
