@@ -17,7 +17,7 @@ INTERNAL = {
 
 project, release = "rankfill", rankfill.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-default_role = "code"
+default_role, highlight_language = "code", "text"
 smartquotes = False  # They would turn the -- of an option into a dash.
 rst_epilog = "The examples use the names that :doc:`/python` defines."
 myst_enable_extensions = ["dollarmath"]
