@@ -383,7 +383,8 @@ class Fitted:
         rows
             One row or several; all if left out.
         count
-            The most columns for each. Under `absent="zero"`, a zero counts as unobserved.
+            The most columns for each, by expected value. Under `absent="zero"`, a zero counts as
+            unobserved.
         level
             The probability that each interval holds the value.
 
