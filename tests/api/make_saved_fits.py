@@ -46,6 +46,34 @@ def small_fits():
             yield name, rf.fit(data, model, **options, **length)
 
 
+def further_fits():
+    """The other laws of the default model: for a mixed table, for series and for a picture."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 120)
+    table = pd.DataFrame({"x": x, "y": x**2 + 0.1 * rng.normal(size=120), "flag": 1.0 * (x > 0)})
+    table = table.assign(
+        cost=np.exp(x) * (rng.random(120) < 0.5), kind=rng.choice(list("abc"), 120)
+    )
+    hours = pd.date_range("2020", periods=96, freq="h")
+    waves = np.sin(2 * np.pi * (np.arange(96)[:, None] + [0, 2]) / 24)
+    series = pd.DataFrame(waves + 0.1 * rng.normal(size=(96, 2)), hours)
+    picture = np.add.outer(np.arange(16.0), np.arange(16.0) // 4)[..., None]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rf.FitWarning)
+        for name, data in (("table", table), ("series", series)):
+            yield name, rf.fit(data.mask(rng.random(data.shape) < 0.1), draws=4, warmup=20)
+        yield "picture", rf.fit(np.where(rng.random(picture.shape) < 0.2, np.nan, picture))
+
+
+def outline(fit):
+    """The fills and the intervals of the numbers."""
+    parts = (fit.completed(), *fit.interval())
+    numbers = (
+        part.select_dtypes(float) if isinstance(part, pd.DataFrame) else part for part in parts
+    )
+    return np.concatenate([np.ravel(part) for part in numbers])
+
+
 def answers(fit):
     """All that a fit says about its cells, as one array."""
     rows, cols = (
@@ -65,3 +93,7 @@ if __name__ == "__main__":
     for name, fit in small_fits():
         fit.save(folder / f"{name}.rankfill")
         np.save(folder / f"{name}.npy", answers(fit))
+    (folder / "default").mkdir(exist_ok=True)
+    for name, fit in further_fits():
+        fit.save(folder / "default" / f"{name}.rankfill")
+        np.save(folder / "default" / f"{name}.npy", outline(fit))

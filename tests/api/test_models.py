@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from api.make_saved_fits import SAVED, answers, small_fits
+from api.make_saved_fits import SAVED, answers, outline, small_fits
 
 import rankfill as rf
+from rankfill.api.storage import FORMAT
 from rankfill.mcmc.checkpoint import Checkpoint
 
 
@@ -41,6 +42,22 @@ def test_files_of_every_format_version_give_their_answers(path, tmp_path):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
     fit.save(tmp_path / "again")
     np.testing.assert_array_equal(answers(rf.load(tmp_path / "again")), answers(fit))
+
+
+def test_every_format_version_has_its_samples():
+    counts = [
+        len(list(SAVED.glob(f"format{1 + at}/**/*.rankfill"))) for at in range(FORMAT.version)
+    ]
+    assert counts == [5, 8]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("format*/default/*.rankfill")), ids=lambda p: p.stem
+)
+def test_saved_tables_series_and_pictures_give_their_answers(path):
+    # On another processor, rounding may send a row to another leaf of a tree.
+    close = np.isclose(outline(rf.load(path)), np.load(path.with_suffix(".npy")), atol=0.02)
+    assert close.mean() > 0.99
 
 
 @pytest.mark.parametrize("name", ["soft_impute", "shrinkage"])
