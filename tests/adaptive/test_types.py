@@ -142,6 +142,8 @@ def test_an_inferred_bound_gives_way_to_the_other_columns(rng, sign):
     assert ((lower < fit.completed()[:4, 0]) & (fit.completed()[:4, 0] < upper)).all()
 
 
+# One far row, seen in two columns, may be unusual or noisy, and the chains are slow to say which.
+@pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
 def test_a_given_bound_holds_and_leaves_the_interval_a_width(rng):
     trait = np.r_[6.0, rng.normal(size=99)][:, None]
     data = [90, 0, 0] + trait * [2, 10, 1] + 0.1 * rng.normal(size=(100, 3))

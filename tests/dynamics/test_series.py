@@ -298,3 +298,14 @@ def test_blackouts_leave_the_stations_names(rng):
     table = pd.DataFrame(walks, columns=["a", "b"])
     table = table.assign(time=np.tile(hours, 2), station=np.repeat(["north", "south"], 120))
     assert set(rf.evaluate(table, "blackouts", run_length=6).cols) == {0, 1}
+
+
+def test_intervals_hold_across_a_few_long_gaps_in_short_series():
+    shares, day = [], 2 * np.pi * np.arange(336) / 24
+    holes = (np.arange(336)[:, None] - [40, 110, 200, 270]) // 24 == 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        causes = np.column_stack([np.sin(day), np.cos(day), rng.normal(0, 0.1, 336).cumsum()])
+        truth = rng.normal(20 + causes @ rng.normal(size=(3, 4)), 0.2)
+        shares.append(coverage(rf.fit(np.where(holes, np.nan, truth)), truth, holes))
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.02 + 3 * np.std(shares, ddof=1) / np.sqrt(8))

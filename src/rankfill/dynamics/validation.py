@@ -83,8 +83,11 @@ class ErrorLaw:
         """Matched to two quantiles of held-out |errors|, as far as their `runs` gaps can say."""
         if not len(scores):
             return cls()
-        normal, trust = ndtri((1 + _QUANTILES) / 2), runs / (runs + _PRIOR_RUNS)
-        found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3) ** trust * normal ** (1 - trust)
+        normal = ndtri((1 + _QUANTILES) / 2)
+        found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3)
+        # The spreads leave out the doubt about the parameters, so wider errors are no surprise.
+        trust = runs / (runs + (1 if found[1] > normal[1] else _PRIOR_RUNS))
+        found = found**trust * normal ** (1 - trust)
         shapes = np.sinh(np.outer(normal, _TAILS)) / _TAILS
         best = int(np.abs(shapes[1] / shapes[0] - found[1] / found[0]).argmin())
         return cls(float(found[1] / shapes[1, best]), float(_TAILS[best]))

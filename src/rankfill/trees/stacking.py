@@ -9,6 +9,8 @@ _BETWEEN_COLUMNS = 0.25
 _COMMON_SPREAD = 0.35
 """That of the common weight around 0."""
 _MOSTLY = 0.7
+_DOMINANT = 0.7
+"""The ratio of squared errors under which the factor model is plainly the better one."""
 BIAS_COST = 8.0
 """A squared error that would bias an analysis counts this many times more."""
 
@@ -64,6 +66,10 @@ def factor_weights(errors: list[Array], biases: Array) -> Array:
     weights = (slopes + ours) / (curvatures + ours + theirs)
     # A small share of a second law gains almost nothing, and doubles the work.
     preferred = (common > _MOSTLY) & ((1 - weights) * np.sqrt(curvatures) < 3)
+    # Where the factors' errors are far smaller, the gaps between the two are the stage's fault.
+    squares = np.array([[np.square(e[2]).sum(), np.square(e[:2].mean(0)).sum()] for e in errors])
+    ratios = (squares[:, 0] + 1e-300) / (squares[:, 1] + 1e-300)
+    preferred |= (ratios < _DOMINANT / 4) | ((np.median(ratios) < _DOMINANT) & (ratios < 2))
     return np.where(preferred | (weights > 0.85), 1, np.where(weights < 0.15, 0, weights))
 
 
