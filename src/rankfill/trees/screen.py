@@ -31,8 +31,9 @@ def departs(
     draws = posterior.sample(rows, cols, "value", np.arange(_DRAWS))
     ties = (draws == held_out.values).sum(axis=0) + 1
     ranks = (draws < held_out.values).sum(axis=0) + rng.random(len(rows)) * ties
-    scores = ndtri(np.clip(ranks / (_DRAWS + 1), 1e-9, 1 - 1e-9))
-    targets = np.stack([scores, (np.abs(scores) - 0.7979) / 0.6028])
+    uniforms = ranks / (_DRAWS + 1)
+    # Sizes get normal scores too: skewed ones would pass the far threshold too often in small bins.
+    targets = ndtri(np.clip([uniforms, np.abs(2 * uniforms - 1)], 1e-9, 1 - 1e-9))
 
     lines, places = np.unique(rows, return_inverse=True)
     table = dense_rows(cells, lines)
@@ -41,7 +42,8 @@ def departs(
     bins = (np.floor(shares * _BINS)[..., None] == np.arange(_BINS)).reshape(len(lines), -1)
     centred = np.nan_to_num(shares - 0.5)
     tests = 2 * width * (width * _BINS + width**2 / 2)
-    for column in np.unique(cols):
+    # A complete column needs no fill, and the others' holes may well depend on its hidden cells.
+    for column in np.unique(cols[cells.column_counts[cols] < cells.shape[0]]):
         own = np.flatnonzero(cols == column)
         counts = np.bincount(ranks[own].astype(int), minlength=_DRAWS + 1)
         if counts.var() * len(counts) / counts.mean() > chdtri(_DRAWS, _FALSE_ALARMS / width):
