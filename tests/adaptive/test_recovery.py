@@ -97,6 +97,6 @@ def test_cells_rows_and_draws_agree():
 def test_a_sparse_matrix_is_never_made_dense(monkeypatch):
     rng = np.random.default_rng(0)
     matrix = sparse.random_array((4000, 3000), density=0.003, rng=rng, data_sampler=rng.normal)
-    monkeypatch.setattr("rankfill.factor.backends.local.Backend.on_grid", None)
+    monkeypatch.setattr("rankfill.factor.backends.local.LocalBackend.on_grid", None)
     monkeypatch.setattr("rankfill.data.observations.Observations.dense", None)
     assert np.isfinite(rf.fit(matrix).predict([0, 5], [1, 2])).all()

@@ -8,9 +8,10 @@ from calibration import assert_calibrated, assert_miscalibrated, geweke
 
 import rankfill as rf
 from rankfill.data.observations import Observations
-from rankfill.factor import augmentation, gauge, hierarchy, tails
+from rankfill.factor import gauge, hierarchy, tails
 from rankfill.factor.backends import local
-from rankfill.factor.backends.local import Backend, Groups
+from rankfill.factor.backends.base import Groups
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.base import PROBIT_VARIANCE
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.nominal import Nominal, Tree
@@ -22,6 +23,7 @@ from rankfill.factor.specification import Specification
 from rankfill.factor.state import Side, State
 from rankfill.factor.sweep import sweep
 from rankfill.factor.terms import field, groups
+from rankfill.kernels import bins
 from rankfill.mcmc.sampler import Phase
 from rankfill.models.normal_product.sampler import ProductSampler, ProductState
 from rankfill.threads import Threads
@@ -176,9 +178,11 @@ def scores(
         spreads = (np.outer(noise.rows, noise.cols) * weights) ** -0.5
         z = state.signal(*everywhere).reshape(shape) + spreads * rng.normal(size=shape)
         values = mixed_values(z) if mixed else np.maximum(z, LIMIT if censored else -np.inf)
-        latent, bins = encoding.encode(Observations.from_dense(np.where(SEEN, values, np.nan)))
+        latent, binned = encoding.encode(Observations.from_dense(np.where(SEEN, values, np.nan)))
         under = np.flatnonzero(latent.values == LIMIT)
-        data = Backend(latent, known, cuts == 0, np.ones(shape[1]), bins, under, labelling)
+        data = LocalBackend(
+            latent, known, cuts == 0, np.ones(shape[1]), binned, censored=under, groups=labelling
+        )
         at = latent.rows, latent.cols
         state.latent = z[at].astype(state.dtype) if mixed or censored else None
         state.residuals = (z[at] - state.signal(*at)).astype(state.dtype)
@@ -196,8 +200,8 @@ def scores(
         found = {
             "seen": signal[:, :4][SEEN][0],
             "hole": signal[:, :4][~SEEN][0],
-            "misfit": noise.precisions(data, state.dtype) @ misfit,
-            "residuals": noise.precisions(data, state.dtype) @ state.residuals**2,
+            "misfit": noise.precisions(data.by_row, state.dtype) @ misfit,
+            "residuals": noise.precisions(data.by_row, state.dtype) @ state.residuals**2,
             "level": noise.level,
             "row noise": noise.rows[1],
             "column noise": noise.cols[1],
@@ -279,8 +283,8 @@ def test_shears_without_their_noise_fail(monkeypatch):
 
 
 def test_latent_values_drawn_with_the_wrong_noise_fail(monkeypatch):
-    slices = augmentation.slice_bins
-    monkeypatch.setattr(augmentation, "slice_bins", lambda *x: slices(*x[:4], x[4] / 3, *x[5:]))
+    move = bins.move_binned
+    monkeypatch.setattr(bins, "move_binned", lambda *x: move(*x[:4], x[4] / 3, *x[5:]))
     assert_miscalibrated(scores(mixed=True))
 
 
@@ -298,7 +302,7 @@ def product_scores(assumed):
         return (state.left @ state.right.T)[SEEN] + rng.normal(size=len(rows))
 
     def step(state, values, rng):
-        data = Backend.plain(Observations(SHAPE, rows, cols, values))
+        data = LocalBackend.plain(Observations(SHAPE, rows, cols, values))
         return ProductSampler(data, 1.0, 3, 1.5, assumed, (rows, cols)).step(
             state, rng, Phase("sample", 0, 1)
         )[0]

@@ -4,44 +4,32 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
+from rankfill.factor.backends.passes import as_design
 from rankfill.factor.latent import normal_below
 from rankfill.factor.likelihoods.encoding import first_cuts
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.state import State
 from rankfill.factor.terms.groups import GroupEffects
-from rankfill.kernels.cells import slice_bins
 from rankfill.threads import Threads
 
 JITTER = 0.25
-"""The share of its slice by which a reflected value may move."""
+"""How far the quantile of a reflected value may move."""
 _MOST_SHRINKS = 8
 
 
-def update(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
+def update(state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads) -> None:
     if data.bins is not None:
-        _draw_binned(state, data, rng, threads)
+        assert state.latent is not None
+        residuals = data.residuals(state, rng, threads)
+        residuals.move_latent(state.latent, data.bins, state.encoding.edges, JITTER)
         _rescale_dichotomies(state, data, rng, threads)
     if len(data.censored):
         _draw_censored(state, data, rng, threads)
 
 
-def _draw_binned(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
-    assert data.bins is not None
-    assert state.latent is not None
-    pattern, key, latent = data.by_row, rng.integers(2**64, dtype=np.uint64), state.latent
-    cells = (pattern.starts, pattern.others, data.bins, state.encoding.edges)
-    weights = state.noise.weights(state.residuals)
-
-    def work(rows: range) -> None:
-        span = (rows.start, rows.stop)
-        slice_bins(*cells, *weights, span, key, JITTER, latent, state.residuals)
-
-    threads.map(work, pattern.blocks)
-
-
 def _rescale_dichotomies(
-    state: State, data: Backend, rng: np.random.Generator, threads: Threads
+    state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads
 ) -> None:
     """Parameter expansion (Liu and Wu, 1999): stretch a column's z and signal about its cut.
 
@@ -55,7 +43,7 @@ def _rescale_dichotomies(
     if not len(at) or isinstance(side.prior, DynamicPrior) or len(effects) < len(state.terms):
         return
     assert state.latent is not None
-    squares = state.noise.squares(data, state.residuals, 1, threads)[at] * state.noise.cols[at]
+    squares = data.residuals(state, rng, threads).squares(1)[at] * state.noise.cols[at]
     gains, cuts = (
         np.sqrt(rng.chisquare(counts[at]) / squares),
         state.encoding.edges[first_cuts(state.encoding.edges, data.column_bins[at])],
@@ -85,7 +73,9 @@ def _rescale_dichotomies(
     state.latent += shift.take(data.cells.cols)
 
 
-def _draw_censored(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
+def _draw_censored(
+    state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads
+) -> None:
     """Move the lines with the censored values integrated out, then draw those values."""
     assert state.latent is not None
     at, noise = data.censored, state.noise
@@ -103,7 +93,7 @@ def _draw_censored(state: State, data: Backend, rng: np.random.Generator, thread
 
 def _slide_lines(
     state: State,
-    data: Backend,
+    data: LocalBackend,
     axis: int,
     room: Array,
     scale: Array,
@@ -121,8 +111,8 @@ def _slide_lines(
     lines, others, factors = places[axis], places[1 - axis], side.factors
     weights = np.ones_like(state.residuals) if noise.cells is None else noise.cells.copy()
     weights[at] = 0
-    design = data.design(1 - axis, state.sides[1 - axis].factors, precisions[1 - axis], threads)
-    jobs, targets = side.prior.jobs(factors, data.pattern(axis).blocks, rng), state.targets(data)
+    design = as_design(state.sides[1 - axis].factors, precisions[1 - axis])
+    jobs, targets = side.prior.jobs(factors, data.pattern(axis).blocks, rng), data.targets(state)
     mean, draw = np.zeros((2, *factors.shape), state.dtype)
     for out, source in ((mean, None), (draw, rng)):
         data.solve(axis, jobs, targets, design, (precisions[axis], weights), out, source, threads)

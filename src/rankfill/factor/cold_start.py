@@ -17,7 +17,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.features import Features
 from rankfill.data.observations import Observations
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
 from rankfill.factor.priors.mask import MaskFeatures
 
 _CHUNK_CELLS = 2**13
@@ -92,7 +92,7 @@ class Regressors:
 
         With a mask, both sides have one more factor after those, which is zero so far.
         """
-        counts, given = data.pattern(axis).counts, self.given
+        counts, given = data.counts[axis], self.given
         empty, size, rng = (
             np.flatnonzero(counts == 0),
             self.slopes.shape[2],
@@ -107,7 +107,7 @@ class Regressors:
         if self.mask is None:
             return
         surprises = self.mask.values - self.without_cells(given)[:, len(self.centre) :]
-        scales = [np.ones(len(counts)), 1 / data.pattern(1 - axis).counts.clip(1)]
+        scales = [np.ones(len(counts)), 1 / data.counts[1 - axis].clip(1)]
         chosen = data.scaled_mask(*scales[:: 1 - 2 * axis]).times(surprises, transposed=not axis)
         gains = []
         for pick in np.linspace(0, len(own) - 1, _AVERAGED_DRAWS).astype(int):

@@ -8,7 +8,8 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Censored, Observations
-from rankfill.factor.backends.local import Backend, Groups
+from rankfill.factor.backends.base import Groups
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.base import PROBIT_VARIANCE
 from rankfill.factor.likelihoods.encoding import Encoding
 
@@ -22,7 +23,7 @@ class Evidence:
     noise: Array | None = None
     """(columns,) known standard deviations."""
 
-    def backend(self, encoding: Encoding) -> Backend:
+    def backend(self, encoding: Encoding) -> LocalBackend:
         latent, bins = encoding.encode(self.with_limits())
         rows, cols = self.cells.features
         latent = replace(latent, features=(rows, cols and cols.take(encoding.owners)))
@@ -37,8 +38,17 @@ class Evidence:
         # Rounding is noise that no model can explain.
         steps = steps[(cuts == 0) & (latent.column_counts > 0)]
         least = 0.02 * float(np.quantile(steps, 0.25)) ** 2 if len(steps) else 0.0
-        more = (censored[censored >= 0], self._groups(encoding), self.noise is not None)
-        return Backend(latent, known, cuts == 0, information, bins, *more, max(least, 1e-15))
+        return LocalBackend(
+            latent,
+            known,
+            cuts == 0,
+            information,
+            bins,
+            censored=censored[censored >= 0],
+            groups=self._groups(encoding),
+            noise_given=self.noise is not None,
+            min_variance=max(least, 1e-15),
+        )
 
     def with_limits(self) -> Observations:
         """The observed cells and the censored, which hold their limits."""

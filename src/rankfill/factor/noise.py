@@ -8,10 +8,11 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.factor import hierarchy
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend, Residuals
 from rankfill.factor.specification import Specification
 from rankfill.factor.tails import Tails
-from rankfill.kernels.cells import line_squares, scale_cells
+from rankfill.kernels.cells import scale_cells
+from rankfill.kernels.rows import Pattern
 from rankfill.threads import Threads
 
 MIN_SHAPES = (2.0, 1.0)
@@ -49,32 +50,32 @@ class Noise:
         """By row, column and cell, as the kernels take them beside the residuals `like`."""
         return self.rows, self.cols, like[:0] if self.tails is None else self.tails.weights
 
-    def precisions(self, data: Backend, dtype: np.dtype[np.floating]) -> Array:
+    def precisions(self, pattern: Pattern, dtype: np.dtype[np.floating]) -> Array:
         """(cells,) each cell's precision."""
-        out = np.ones(data.cells.count, dtype) if self.cells is None else self.cells.astype(dtype)
-        scale_cells(data.by_row.starts, data.by_row.others, self.rows, self.cols, out)
+        out = (
+            np.ones(len(pattern.others), dtype) if self.cells is None else self.cells.astype(dtype)
+        )
+        scale_cells(pattern.starts, pattern.others, self.rows, self.cols, out)
         return out
 
     def update(
         self,
         data: Backend,
-        residuals: Array,
+        residuals: Residuals,
         spec: Specification,
         rng: np.random.Generator,
         threads: Threads,
         *,
         shapes_too: bool,
     ) -> None:
-        """Draw all that is not known, given the (cells,) residuals."""
+        """Draw all that is not known, given the residuals."""
         if self.tails is not None and not self.tails.held:
-            self.tails.update(
-                data, residuals, (self.rows, self.cols), self.min_variance, rng, threads
-            )
+            self.tails.update(residuals.classes(), rng)
         if self.held:
             return
         (row_shape, column_shape), shapes_too = self.shapes, shapes_too and spec.uneven_noise
         if shapes_too or row_shape < np.inf:
-            counts, sums = data.by_row.counts, self.squares(data, residuals, 0, threads)
+            counts, sums = data.counts[0], residuals.squares(0)
             if shapes_too:
                 row_shape = hierarchy.draw_shape(counts, sums, MIN_SHAPES[0], rng, threads)
             self.rows = hierarchy.draw_weights(counts, sums, row_shape, rng)
@@ -84,7 +85,7 @@ class Noise:
         if not free.any():
             return
         counts = data.cells.column_counts[free]
-        sums = self.squares(data, residuals, 1, threads)[free]
+        sums = residuals.squares(1)[free]
         rate = self.prior_rate + self.cols[free] @ sums / self.level / 2
         level = float(rng.gamma(spec.prior_shape + counts.sum() / 2) / rate)
         if shapes_too and spec.shared_units:
@@ -99,16 +100,3 @@ class Noise:
                 proposal - level
             )
             self.level = float(proposal if -rng.exponential() < ratio else level)
-
-    def squares(self, data: Backend, residuals: Array, axis: int, threads: Threads) -> Array:
-        """For each line of `axis`, the sum of its squared residuals times their other weights."""
-        pattern, weights = data.by_row, self.weights(residuals)
-        given = (pattern.starts, pattern.others, residuals, weights[2], weights[1 - axis])
-
-        def work(rows: range) -> Array:
-            out = np.zeros(len(self.cols) if axis else len(rows))
-            line_squares(*given, (rows.start, rows.stop), axis, self.min_variance, out)
-            return out
-
-        parts = threads.map(work, pattern.blocks)
-        return np.asarray(sum(parts[1:], parts[0])) if axis else np.concatenate(parts)

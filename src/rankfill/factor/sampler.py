@@ -11,9 +11,8 @@ from scipy.special import ndtr
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.data.units import spread_sample
 from rankfill.factor import tails
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
 from rankfill.factor.cold_start import Regressors
 from rankfill.factor.draws import FactorDraws, TermDraws
 from rankfill.factor.likelihoods.encoding import Encoding, first_cuts
@@ -89,17 +88,13 @@ class FactorSampler:
 
     def _realised_noise(self, state: State) -> float:
         """The root mean square of this draw's residuals in the data's units, outliers left out."""
-        part, slopes = self._traced
-        errors = state.residuals[part] * slopes
-        if state.noise.cells is not None:
-            errors = errors[state.noise.cells[part] > 0.5 / tails.VARIANCES[tails.PREDICTED - 1]]
+        _, cols, residuals, weights = self.data.sample(state, _TRACED_CELLS)
+        slopes = self.encoding.latent_columns[2][cols]
+        counted = slopes > 0
+        if len(weights):
+            counted &= weights > 0.5 / tails.VARIANCES[tails.PREDICTED - 1]
+        errors = (residuals * slopes)[counted]
         return float(np.sqrt(errors @ errors / max(len(errors), 1)))
-
-    @cached_property
-    def _traced(self) -> tuple[Array, Array]:
-        part = spread_sample(self.data.cells.count, _TRACED_CELLS)
-        slopes = self.encoding.latent_columns[2][self.data.cells.cols[part]]
-        return part[slopes > 0], slopes[slopes > 0]
 
     def watch(self, state: State) -> Array:
         """The signal; under a probit, whose scale is arbitrary, the level's expected position."""
@@ -167,7 +162,7 @@ def _regressors(flat: dict[str, Array], data: Backend, axis: int, seed: int) -> 
     """A side's regression, which this adds to the draws of its lines without cells."""
     if (slopes := flat.get(f"slopes {axis}")) is None:
         return None
-    features, counts = data.cells.features[axis], data.pattern(axis).counts
+    features, counts = data.cells.features[axis], data.counts[axis]
     masked = slopes.shape[1] > (0 if features is None else len(features.groups))
     found = Regressors.of(slopes, counts, features, data.mask_features[axis] if masked else None)
     if not counts.all():

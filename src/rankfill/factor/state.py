@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.noise import Noise
 from rankfill.factor.priors.normal import NormalPrior
 from rankfill.factor.specification import Specification
 from rankfill.threads import Threads
+
+if TYPE_CHECKING:
+    from rankfill.factor.backends.local import LocalBackend
 
 T = TypeVar("T")
 
@@ -28,11 +30,11 @@ class Term(Protocol):
     def index(self) -> Array | None:
         """(rows,), or None if each row has a line of its own."""
 
-    def subtract(self, data: Backend, cells: Array) -> None:
+    def subtract(self, data: LocalBackend, cells: Array) -> None:
         """Take the term from a (cells,) array, in place."""
 
     def update(
-        self, state: State, data: Backend, rng: np.random.Generator, threads: Threads
+        self, state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads
     ) -> None:
         """Draw the term and its parameters, and keep the state's residuals up to date."""
 
@@ -61,7 +63,7 @@ class State:
     cols: Side
     noise: Noise
     residuals: Array
-    """(cells,) z less the signal."""
+    """(cells,) z less the signal. Empty, like the tails' weights, where cells are in shards."""
     latent: Array | None = None
     """(cells,) z, if any of it is drawn."""
     terms: list[Term] = field(default_factory=list)
@@ -85,19 +87,6 @@ class State:
 
     def term(self, kind: type[T]) -> T | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)
-
-    def targets(self, data: Backend) -> Array:
-        """(cells,) what the offsets and factors have to explain."""
-        values = data.values(self.dtype) if self.latent is None else self.latent
-        if self.terms:
-            values = values.copy()
-        for term in self.terms:
-            term.subtract(data, values)
-        return values
-
-    def refresh_residuals(self, data: Backend, threads: Threads) -> None:
-        design = data.design(0, self.rows.factors, self.noise.rows, threads)
-        data.subtract(self.targets(data), design, self.cols.factors, self.residuals, threads)
 
     def signal(self, rows: Array, cols: Array) -> Array:
         """(cells,) the signal at paired positions."""

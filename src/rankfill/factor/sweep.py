@@ -4,7 +4,8 @@ import numpy as np
 
 from rankfill.errors import InputError
 from rankfill.factor import augmentation, gauge
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend, is_sparse
 from rankfill.factor.state import State
 from rankfill.threads import Threads
 
@@ -19,23 +20,22 @@ _FEW_FACTORS = 4000
 
 def sweep(state: State, data: Backend, rng: np.random.Generator, threads: Threads) -> None:
     turn, relax, noise = state.sweeps % _SLOW_PERIOD, RELAX if state.sweeps else 0.0, state.noise
-    augmentation.update(state, data, rng, threads)
-    targets, lines = state.targets(data), (noise.rows, noise.cols)
-    for axis, side in enumerate(state.sides):
-        design = data.design(1 - axis, state.sides[1 - axis].factors, lines[1 - axis], threads)
-        jobs = side.prior.jobs(side.factors, data.pattern(axis).blocks, rng)
-        weights = (lines[axis], noise.cells)
-        data.solve(axis, jobs, targets, design, weights, side.factors, rng, threads, relax)
-    data.subtract(targets, design, state.cols.factors, state.residuals, threads)
+    if isinstance(data, LocalBackend):  # Shards keep no z, and draw it anew in every pass.
+        augmentation.update(state, data, rng, threads)
+    data.draw_factors(state, relax, rng, threads)
     if not np.isfinite(state.cols.factors).all():
         raise InputError(
             "Part of the data fits so exactly that the factors overflow. Give the precision of the "
             "measurements as noise=, no finer than a millionth of their spread."
         )
     for term in state.terms:
+        assert isinstance(data, LocalBackend)
         term.update(state, data, rng, threads)
-    if not data.noise_given:
-        noise.update(data, state.residuals, state.spec, rng, threads, shapes_too=turn == 0)
+    # In sparse data the noise takes passes of its own, and once found it hardly moves the factors.
+    slow = state.search is None and state.spec.shared_units and is_sparse(data.cells)
+    if not data.noise_given and (turn == 0 or not slow):
+        residuals = data.residuals(state, rng, threads)
+        noise.update(data, residuals, state.spec, rng, threads, shapes_too=turn == 0)
     # A column with next to no noise is a factor, whose ties to the others only shears can move.
     pinned = not state.spec.shared_units and noise.cols.max() > _PINNING
     if turn == 2 or pinned or sum(data.shape) * state.rank < _FEW_FACTORS:

@@ -10,9 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
-from rankfill.kernels.cells import draw_classes
-from rankfill.threads import Threads
 
 VARIANCES = np.array([1, 6, 50, 1e3, 1e5, 1e9])
 PRIOR_COUNTS = np.array([20, 1, 0.2, 0.1, 0.05, 0.05])
@@ -34,27 +31,14 @@ class Tails:
         """At the prior's mean, with weights of 1 in an array like `cells`."""
         return cls(PRIOR_COUNTS[:classes] / PRIOR_COUNTS[:classes].sum(), np.ones_like(cells))
 
-    def update(
-        self,
-        data: Backend,
-        residuals: Array,
-        lines: tuple[Array, Array],
-        min_variance: float,
-        rng: np.random.Generator,
-        threads: Threads,
-    ) -> None:
-        """Draw each measured cell's class, then the shares. `lines` are the other weights."""
-        pattern, key = data.by_row, rng.integers(2**64, dtype=np.uint64)
+    def heights_and_precisions(self) -> tuple[Array, Array]:
+        """(classes,) each: class k has chance ∝ heights_k·exp(−precisions_k·z²/2)."""
         precisions = 1 / VARIANCES[: len(self.shares)]
-        heights = np.maximum(self.shares, 1e-200) * np.sqrt(precisions)
-        cells = (pattern.starts, pattern.others, residuals, lines[0], lines[1] * data.measured)
+        return np.maximum(self.shares, 1e-200) * np.sqrt(precisions), precisions
 
-        def work(rows: range) -> Array:
-            span = (rows.start, rows.stop)
-            return draw_classes(*cells, min_variance, span, heights, precisions, key, self.weights)
-
-        counts = sum(threads.map(work, pattern.blocks))
-        self.shares = rng.dirichlet(PRIOR_COUNTS[: len(heights)] + counts)
+    def update(self, counts: Array, rng: np.random.Generator) -> None:
+        """Draw the shares, given how many cells each class has."""
+        self.shares = rng.dirichlet(PRIOR_COUNTS[: len(counts)] + counts)
 
 
 def predicted(shares: Array | None) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.kernels.compile import kernel
-from rankfill.kernels.noise import hashed, uniform
+from rankfill.kernels.noise import Stream, cell_bits, unit
 
 
 @kernel
@@ -46,12 +46,12 @@ def draw_classes(
     span: tuple[int, int],
     heights: Array,
     precisions: Array,
-    key: np.uint64,
+    stream: Stream,
     out: Array,
 ) -> Array:
     """Draw class k with chance ∝ heights_k·exp(−precisions_k·z²/2); count and write the precision.
 
-    The first class has precision 1 and the others less. Cells of weight 0 are passed over.
+    The first class has precision 1 and the others less. Cells of weight 0, and NaN, are skipped.
     """
     index = np.uint64
     counts, chances = np.zeros(len(heights), np.int64), np.empty(len(heights))
@@ -60,11 +60,12 @@ def draw_classes(
         others_at_most += heights[kind]
     for row in range(span[0], span[1]):
         for cell in range(starts[row], starts[row + 1]):
-            weight = row_weights[row] * column_weights[index(others[index(cell)])]
-            if weight == 0:
-                continue
+            column = others[index(cell)]
+            weight = row_weights[row] * column_weights[index(column)]
             half = 0.5 * weight * (np.float64(residuals[index(cell)]) ** 2 + least)
-            u = uniform(key, cell)
+            if weight == 0 or half != half:
+                continue
+            u = unit(cell_bits(stream, row, column))
             # Most cells are settled by bounds, here exp(−x) ≥ (1 − x/4)⁴, without an exponential.
             first_at_least = heights[0] * max(0.0, 1 - half / 4) ** 4
             if u * (first_at_least + others_at_most) < first_at_least:
@@ -97,44 +98,13 @@ def scale_cells(
 
 
 @kernel
-def slice_bins(
-    starts: Array,
-    others: Array,
-    bins: Array,
-    edges: Array,
-    row_weights: Array,
-    column_weights: Array,
-    cell_weights: Array,
-    span: tuple[int, int],
-    key: np.uint64,
-    jitter: float,
-    latent: Array,
-    residuals: Array,
-) -> None:
-    """Move each binned z under its truncated normal, by over-relaxed slice sampling (Neal, 2003).
-
-    The slice is an interval in closed form. z is reflected in its middle and jittered, which is
-    a symmetric move under the uniform law there, and takes no normal integral.
-    """
+def flip_signs(starts: Array, others: Array, stream: Stream, values: Array) -> None:
+    """At random, by the one bit of each cell's number that no draw uses."""
     index = np.uint64
-    for row in range(span[0], span[1]):
+    for row in range(len(starts) - 1):
         for cell in range(starts[row], starts[row + 1]):
-            own = bins[index(cell)]
-            if own < 0:
-                continue
-            weight = row_weights[row] * column_weights[index(others[index(cell)])]
-            if len(cell_weights):
-                weight *= cell_weights[index(cell)]
-            signal = np.float64(latent[index(cell)]) - residuals[index(cell)]
-            low, high = edges[index(own)] - signal, edges[index(own + 1)] - signal
-            now, bits = min(max(residuals[index(cell)], low), high), hashed(key, cell)
-            height = (np.float32(np.int64(bits >> index(40))) + np.float32(1)) * np.float32(2**-24)
-            reach = np.sqrt(now * now - 2 * np.log(height) / weight)
-            low, high = max(low, -reach), min(high, reach)
-            shift = np.int64(bits & index(2**32 - 1)) * 2.0**-31 - 1
-            moved = low + high - now + jitter * shift * (high - low)
-            moved = high - abs(high - low - abs(moved - low))  # Folds it back at either end.
-            residuals[index(cell)], latent[index(cell)] = moved, signal + moved
+            bit = np.int64(cell_bits(stream, row, others[index(cell)]) & index(1))
+            values[index(cell)] *= 1 - 2 * bit
 
 
 @kernel

@@ -14,6 +14,19 @@ from rankfill.kernels.compile import helper, kernel
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
+Stream = tuple[int, int, int, int]
+"""A key, and then a, b and c: the cell in row i and column j has the number a + b·i + c·j."""
+
+
+def new_stream(rng: np.random.Generator) -> Stream:
+    return int(rng.integers(2**63)), 0, 2**32, 1
+
+
+def of_lines(stream: Stream, axis: int, first: int) -> Stream:
+    """The same numbers, where the rows are the lines of `axis` from `first` on."""
+    key, start, *steps = stream
+    return key, start + first * steps[axis], steps[axis], steps[1 - axis]
+
 
 @helper
 def hashed(key: np.uint64, counter: int) -> np.uint64:
@@ -25,9 +38,20 @@ def hashed(key: np.uint64, counter: int) -> np.uint64:
 
 
 @helper
+def unit(bits: np.uint64) -> float:
+    """A number strictly between 0 and 1."""
+    return (float(np.int64(bits >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+@helper
 def uniform(key: np.uint64, counter: int) -> float:
     """The `counter`-th number of the stream `key`, strictly between 0 and 1."""
-    return (float(np.int64(hashed(key, counter) >> np.uint64(12))) + 0.5) * 2.0**-52
+    return unit(hashed(key, counter))
+
+
+@helper
+def cell_bits(stream: Stream, row: int, column: int) -> np.uint64:
+    return hashed(np.uint64(stream[0]), stream[1] + stream[2] * row + stream[3] * column)
 
 
 @kernel

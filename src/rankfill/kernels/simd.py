@@ -13,7 +13,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from rankfill.arrays import Array
@@ -85,6 +85,21 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     signature = ir.FunctionType(vector, [vector] * len(vectors))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, vectors)
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """The arguments, with each number among them put in every lane."""
+    vector = signature.return_type
+    return [
+        value
+        if kind == vector
+        else _splat(
+            builder,
+            context.cast(builder, value, kind, vector.dtype),
+            context.get_value_type(vector),
+        )
+        for value, kind in zip(args, signature.args, strict=True)
+    ]
 
 
 @intrinsic
@@ -168,17 +183,76 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
-@intrinsic
-def sqrt(_: Any, vector: Any) -> Any:
-    return vector(vector), lambda context, builder, signature, args: _call(builder, "sqrt", *args)
+def _unary(name: str) -> Callable[[Any], Any]:
+    def apply(_: Any, vector: Any) -> Any:
+        return vector(vector), lambda context, builder, signature, args: _call(builder, name, *args)
+
+    return intrinsic(apply)
+
+
+def _binary(name: str) -> Callable[[Any, Any], Any]:
+    def apply(_: Any, vector: Any, other: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _call(builder, name, *_as_vectors(context, builder, signature, args))
+
+        return vector(vector, other), generate
+
+    return intrinsic(apply)
+
+
+sqrt, floor, absolute = map(_unary, ("sqrt", "floor", "fabs"))
+minimum, maximum = map(_binary, ("minnum", "maxnum"))
 
 
 @intrinsic
-def maximum(_: Any, vector: Any, other: Any) -> Any:
+def where_less(_: Any, vector: Any, other: Any, if_so: Any, if_not: Any) -> Any:
+    """Lane by lane, `if_so` where `vector` < `other`. All but the first may be numbers."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "maxnum", *args)
+        left, right, *choices = _as_vectors(context, builder, signature, args)
+        return builder.select(builder.fcmp_ordered("<", left, right), *choices)
 
-    return vector(vector, vector), generate
+    return vector(vector, other, if_so, if_not), generate
+
+
+@intrinsic
+def power_of_two(_: Any, vector: Any) -> Any:
+    """2ⁿ for whole n from −126 to 127, in single precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(_INT, vector.lanes)
+        biased = builder.add(builder.fptosi(args[0], integers), integers(127))
+        return builder.bitcast(builder.shl(biased, integers(23)), args[0].type)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def exponent(_: Any, vector: Any) -> Any:
+    """⌊log₂ x⌋ for positive x, in single precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(_INT, vector.lanes)
+        biased = builder.lshr(builder.bitcast(args[0], integers), integers(23))
+        return builder.sitofp(builder.sub(biased, integers(127)), args[0].type)
+
+    return vector(vector), generate
+
+
+def polynomial(coefficients: Array, origin: float) -> Callable[[Any], Any]:
+    """An intrinsic for Σ coefficients_k·(x − origin)^k, by Horner's rule."""
+
+    def evaluate(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            total, *rest = (args[0].type(float(each)) for each in coefficients[::-1])
+            x = builder.fsub(args[0], args[0].type(origin))
+            for coefficient in rest:
+                total = _call(builder, "fmuladd", total, x, coefficient)
+            return total
+
+        return vector(vector), generate
+
+    return intrinsic(evaluate)
 
 
 @intrinsic
@@ -224,19 +298,19 @@ def transpose(_: Any, target: Any, to: Any, source: Any, start: Any, stride: Any
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))
+    """Give vectors an operator. One side may be a number."""
 
-        return left(left, left), generate
+    def result(left, right):  # type: ignore[no-untyped-def]
+        vectors = {each for each in (left, right) if not isinstance(each, types.Number)}
+        return next(iter(vectors)) if list(map(type, vectors)) == [_Vector] else None
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations.
-        if isinstance(left, _Vector) and left == right:
-            return lambda left, right: apply(left, right)
-        return None
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = _as_vectors(context, builder, signature, args)
+        return getattr(builder, instruction)(*operands, flags=("contract",))
 
-    overload(symbol)(choose)
+    type_callable(symbol)(lambda context: result)
+    for pair in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(symbol, *pair)(generate)
 
 
 for _symbols, _instruction in (

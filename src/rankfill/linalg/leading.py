@@ -3,10 +3,10 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.linalg.sparse import SparseMatrix
+from rankfill.linalg.sparse import Operator
 
 
-def leading_directions(matrix: SparseMatrix, start: Array, rounds: int) -> tuple[Array, Array]:
+def leading_directions(matrix: Operator, start: Array, rounds: int) -> tuple[Array, Array]:
     """(k,) singular values, descending, and (columns, k) right vectors, by subspace iteration."""
     right = start[:, : len(start)]
     for _ in range(rounds):

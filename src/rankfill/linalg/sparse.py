@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +21,14 @@ def padded(block: Array, dtype: DTypeLike = np.float64) -> Array:
     return wide
 
 
+class Operator(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def times(self, block: Array, *, transposed: bool = False) -> Array:
+        """M·block, or Mᵀ·block, for a block of k columns."""
+
+
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
     shape: tuple[int, int]
@@ -31,11 +40,12 @@ class SparseMatrix:
         return SparseMatrix(self.shape, self.pattern, values)
 
     def times(self, block: Array, *, transposed: bool = False) -> Array:
-        """M·block, or Mᵀ·block, for a block of k columns."""
-        wide = padded(block, self.values.dtype)
+        return self.times_padded(padded(block, self.values.dtype), transposed)[:, : block.shape[1]]
+
+    def times_padded(self, wide: Array, transposed: bool) -> Array:
         out = simd.aligned_zeros((self.shape[transposed], wide.shape[1]), wide.dtype)
         add_product(self.pattern.starts, self.pattern.others, self.values, wide, out, transposed)
-        return out[:, : block.shape[1]]
+        return out
 
     def normal_times(self, vector: Array) -> Array:
         """MᵀM·vector."""

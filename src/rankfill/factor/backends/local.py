@@ -1,72 +1,56 @@
-"""The latent cells in this process, and the Numba passes over them."""
+"""The latent cells in this process, with z, the residuals and the cells' weights in the state."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
-from rankfill.factor.priors.mask import MaskFeatures, mask_features, scales
-from rankfill.kernels import simd
-from rankfill.kernels.cells import scale_cells
-from rankfill.kernels.noise import standard_normals
-from rankfill.kernels.rows import Pattern, design_rows, residuals, solve_rows
+from rankfill.data.units import spread_sample
+from rankfill.factor.backends import passes
+from rankfill.factor.backends.base import Backend, Job, Sample
+from rankfill.factor.backends.passes import StoredResiduals, as_design, as_partners
+from rankfill.factor.state import State
+from rankfill.kernels.noise import new_stream, standard_normals
+from rankfill.kernels.rows import Pattern, solve_rows
 from rankfill.linalg.sparse import SparseMatrix
 from rankfill.threads import Threads
 
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**22
 _SMALL_GRID = 1_000_000
 
-Job = Callable[[], tuple[range, dict[str, Any]]]
-"""Gives some lines, and their prior as `solve_rows` takes it."""
+_spread_sample = lru_cache(maxsize=8)(spread_sample)
+
+
+def is_sparse(cells: Observations) -> bool:
+    """Whether whole-matrix arrays would cost far more than the cells do."""
+    return cells.shape[0] * cells.shape[1] > max(5 * cells.count, _SMALL_GRID)
+
+
+def affords_grid(data: Backend) -> TypeGuard[LocalBackend]:
+    return isinstance(data, LocalBackend) and not is_sparse(data.cells)
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
-    """A labelling of the rows whose groups have effects of their own."""
+class LocalBackend(Backend):
+    """Arrays by cell are in the order of the rows.
 
-    codes: Array
-    """(rows,) from 0 to count − 1."""
-    count: int
-    columns: Array
-    """(columns,) which latent columns the effects apply to."""
+    `cells` are on the latent scale. One that is known only by its bin or its limit holds a start.
+    """
 
-
-@dataclass(frozen=True, eq=False)
-class Backend:
-    """Arrays by column are for the latent columns. Arrays by cell are in the order of the rows."""
-
-    cells: Observations
-    """On the latent scale. A cell that is known only by its bin or its limit holds a start."""
-    known_noise: Array
-    """(columns,) standard deviations; NaN where they are learned."""
-    measured: Array
-    """(columns,) false for a probit's latent column, which has no heavy tails."""
-    information: Array
-    """(columns,) what a cell tells of its signal, as a share of what z itself would."""
     bins: Array | None = None
     """(cells,) positions in the encoding's edges, or −1."""
-    censored: Array = field(default_factory=lambda: np.arange(0))
-    """The indices of the cells that lie under their value."""
-    groups: tuple[Groups, ...] = ()
-    noise_given: bool = False
-    min_variance: float = 1e-15
     _values: dict[tuple[str, int], Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def plain(cls, cells: Observations, **more: Any) -> Backend:
+    def plain(cls, cells: Observations, **more: Any) -> LocalBackend:
         """For columns that are all measured, with unknown noise."""
         ones = np.ones(cells.shape[1])
         return cls(cells, ones * np.nan, ones > 0, ones, **more)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.cells.shape
 
     @cached_property
     def by_row(self) -> Pattern:
@@ -74,7 +58,8 @@ class Backend:
 
     @cached_property
     def _transposed(self) -> tuple[Pattern, Array]:
-        return self.by_row.transposed(self.shape[1])
+        pattern, order = self.by_row.transposed(self.shape[1])
+        return pattern, order.astype(np.intp) if len(order) <= _CHUNK_CELLS else order
 
     def pattern(self, axis: int) -> Pattern:
         return self._transposed[0] if axis else self.by_row
@@ -91,7 +76,7 @@ class Backend:
         order, out = self._transposed[1], np.empty_like(by_row)
         for start in range(0, len(out), _CHUNK_CELLS):  # NumPy widens the indices it is given.
             chunk = slice(start, start + _CHUNK_CELLS)
-            by_row.take(order[chunk], out=out[chunk], mode="clip")
+            by_row.take(order[chunk], out=out[chunk], mode="wrap")
         return out
 
     def values(self, dtype: np.dtype[np.floating], axis: int = 0) -> Array:
@@ -102,20 +87,35 @@ class Backend:
             self._values[key] = self._reordered(own) if axis else own
         return self._values[key]
 
-    def design(self, axis: int, factors: Array, weights: Array, threads: Threads) -> Array:
-        """One side as the other's design: 1 and its factors, then its offset and √weight."""
-        size, dtype = factors.shape[1], factors.dtype
-        out = simd.aligned_empty((len(factors), simd.padded(size + 2, dtype)), dtype)
+    def targets(self, state: State) -> Array:
+        """(cells,) what the offsets and factors have to explain."""
+        values = self.values(state.dtype) if state.latent is None else state.latent
+        if state.terms:
+            values = values.copy()
+        for term in state.terms:
+            term.subtract(self, values)
+        return values
 
-        def work(lines: range) -> None:
-            part = slice(lines.start, lines.stop)
-            out[part] = 0
-            out[part, :size] = factors[part]
-            out[part, 0], out[part, size] = 1, factors[part, 0]
-            out[part, size + 1] = np.sqrt(weights[part])
+    def draw_factors(
+        self, state: State, relax: float, rng: np.random.Generator, threads: Threads
+    ) -> None:
+        noise, targets = state.noise, self.targets(state)
+        lines = (noise.rows, noise.cols)
+        for axis, side in enumerate(state.sides):
+            design = as_design(state.sides[1 - axis].factors, lines[1 - axis])
+            jobs = side.prior.jobs(side.factors, self.pattern(axis).blocks, rng)
+            weights = (lines[axis], noise.cells)
+            self.solve(axis, jobs, targets, design, weights, side.factors, rng, threads, relax)
+        partners = as_partners(state.cols.factors)
+        passes.subtract(self.by_row, targets, design, partners, state.residuals, threads)
 
-        threads.map(work, self.pattern(axis).blocks)
-        return out
+    def refresh(self, state: State) -> None:
+        """Start z afresh, and work out the residuals."""
+        values = self.values(state.dtype)
+        state.latent = values.copy() if self.bins is not None or len(self.censored) else None
+        state.residuals = np.empty_like(values)
+        sides = as_design(state.rows.factors, state.noise.rows), as_partners(state.cols.factors)
+        passes.subtract(self.by_row, self.targets(state), *sides, state.residuals, Threads())
 
     def solve(
         self,
@@ -148,32 +148,31 @@ class Backend:
 
         threads.map(work, range(len(jobs)))
 
-    def subtract(
-        self, targets: Array, row_design: Array, columns: Array, out: Array, threads: Threads
-    ) -> None:
-        """out = targets − a_i − b_j − u_i·v_j, from the rows as a design and the columns."""
-        size, pattern = columns.shape[1], self.by_row
-        partners = design_rows(self.shape[1], size, columns.dtype)
-        partners[:, :size], partners[:, size] = columns, 1
-        data = (pattern.starts, pattern.others, targets, row_design, partners)
+    def residuals(
+        self, state: State, rng: np.random.Generator, threads: Threads
+    ) -> StoredResiduals:
+        given = (state.residuals, state.noise, self.measured, new_stream(rng), threads)
+        return StoredResiduals(self.by_row, *given)
 
-        def work(rows: range) -> None:
-            residuals(*data, np.array([rows.start, rows.stop]), out)
+    def sample(self, state: State, most: int) -> Sample:
+        part, weights = _spread_sample(self.cells.count, most), state.noise.cells
+        residuals = state.residuals[part]
+        own = residuals[:0] if weights is None else weights[part]
+        return Sample(self.cells.rows[part], self.cells.cols[part], residuals, own)
 
-        threads.map(work, pattern.blocks)
+    def scaled_mask(self, by_row: Array, by_column: Array) -> SparseMatrix:
+        return passes.scaled_mask(self.by_row, by_row, by_column)
 
     @cached_property
     def column_bins(self) -> Array:
-        """(columns,) the bin of one of each column's cells."""
         found = np.zeros(self.shape[1], np.int64)
         if self.bins is not None:
             found[self.cells.cols] = self.bins
         return found
 
-    @property
-    def affords_grid(self) -> bool:
-        """Whether whole-matrix arrays cost little more than the cells do."""
-        return self.shape[0] * self.shape[1] <= max(5 * self.cells.count, _SMALL_GRID)
+    @cached_property
+    def reach(self) -> float:
+        return float(max(self.cells.values.max(), -self.cells.values.min()))
 
     @cached_property
     def places(self) -> Array:
@@ -187,18 +186,8 @@ class Backend:
         return grid
 
     @cached_property
-    def whole(self) -> Backend:
+    def whole(self) -> LocalBackend:
         """Every cell of the matrix, without values."""
         rows, cols = np.indices(self.shape, np.int32).reshape(2, -1)
-        return Backend.plain(Observations(self.shape, rows, cols, np.broadcast_to(0.0, len(rows))))
-
-    @cached_property
-    def mask_features(self) -> tuple[MaskFeatures, MaskFeatures]:
-        counts = [self.pattern(axis).counts for axis in (0, 1)]
-        return mask_features(self.scaled_mask(*(scales(own, own.mean()) for own in counts)), counts)
-
-    def scaled_mask(self, by_row: Array, by_column: Array) -> SparseMatrix:
-        """by_row_i × by_column_j at each cell."""
-        mask = np.ones(self.cells.count, np.float32)
-        scale_cells(self.by_row.starts, self.by_row.others, by_row, by_column, mask)
-        return SparseMatrix(self.shape, self.by_row, mask)
+        nothing = np.broadcast_to(0.0, len(rows))
+        return LocalBackend.plain(Observations(self.shape, rows, cols, nothing))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Job
+from rankfill.factor.backends.base import Job
 from rankfill.factor.hierarchy import pick
 from rankfill.factor.priors.normal import NormalPrior
 

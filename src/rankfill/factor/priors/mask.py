@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.linalg.leading import leading_directions
-from rankfill.linalg.sparse import SparseMatrix
+from rankfill.linalg.sparse import Operator
 
 _MOST_DIRECTIONS = 78
 _LINES_PER_FEATURE = 8
@@ -68,7 +69,7 @@ def scales(counts: Array, mean: float) -> Array:
     return np.asarray(1 / np.sqrt(counts + mean / 10 + 1))
 
 
-def mask_features(mask: SparseMatrix, counts: list[Array]) -> tuple[MaskFeatures, MaskFeatures]:
+def mask_features(mask: Operator, counts: Sequence[Array]) -> tuple[MaskFeatures, MaskFeatures]:
     """For rows and for columns, from the mask times its `scales`, and each side's counts."""
     count = min(_MOST_DIRECTIONS, min(mask.shape) // 2)
     start = np.random.default_rng(0).standard_normal((mask.shape[1], count + 2), np.float32)

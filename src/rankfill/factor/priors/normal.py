@@ -19,7 +19,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.factor import hierarchy
-from rankfill.factor.backends.local import Job
+from rankfill.factor.backends.base import Job
 from rankfill.factor.priors.regression import Regression
 from rankfill.threads import Threads
 

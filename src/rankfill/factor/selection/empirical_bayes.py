@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import State
 from rankfill.factor.terms.field import Field

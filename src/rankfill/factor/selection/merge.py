@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.selection import rank, search
@@ -71,6 +72,7 @@ def _extend(
     field = state.term(Field)
     if axes is not None and (field is None or field.axes != axes):
         state.terms = [term for term in state.terms if term is not field]
+        assert isinstance(data, LocalBackend)
         Field.add_to(state, data, axes)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend, affords_grid
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.priors.normal import NormalPrior
 from rankfill.factor.selection import rank
@@ -37,7 +38,7 @@ def of_residuals(state: State, data: Backend) -> Array:
             for axis, given in enumerate(state.spec.ordered)
         ]
     )
-    if not data.affords_grid or not allowed.any():
+    if not affords_grid(data) or not allowed.any():
         return np.zeros(2)
     correlations, scores = _neighbour_correlations(state, data)
     scores = np.where(allowed, scores, 0)
@@ -48,7 +49,7 @@ def of_residuals(state: State, data: Backend) -> Array:
     )
 
 
-def _neighbour_correlations(state: State, data: Backend) -> tuple[Array, Array]:
+def _neighbour_correlations(state: State, data: LocalBackend) -> tuple[Array, Array]:
     """(2,) correlations of the clipped residuals, the field included; and their t statistics.
 
     Each pair of neighbouring lines counts once, since a missed factor makes all its cells agree.
@@ -128,8 +129,8 @@ def review_drifters(state: State, data: Backend, history: History) -> bool:
     """
     axis = int(data.shape[1] > data.shape[0])
     room = min(_DRIFTERS_AT_ONCE, min(data.shape) - 1 - state.rank)
-    possible = state.spec.rank is None and data.affords_grid and state.term(Field) is None
-    if not possible or not is_dynamic(state.sides[axis]) or room <= 0:
+    possible = state.spec.rank is None and state.term(Field) is None and room > 0
+    if not possible or not affords_grid(data) or not is_dynamic(state.sides[axis]):
         return False
     series = np.moveaxis(data.on_grid(state.residuals), axis, 0).astype(np.float64)
     products = np.sign(series[1:] * series[:-1])
@@ -156,7 +157,7 @@ def review_field(
             return False
         state.terms, history.field_dropped = [t for t in state.terms if t is not field], True
         return True
-    if history.field_dropped or state.spec.field is False or not data.affords_grid:
+    if history.field_dropped or state.spec.field is False or not affords_grid(data):
         return False
     # Factors go first, unless they would have to be nearly as many as the lines.
     if growing and not smooth.all() and (state.rank < _FACTORS_FIRST or smooth.max() < 0.5):

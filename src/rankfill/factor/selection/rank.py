@@ -9,14 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.priors.dynamic import DynamicPrior
 from rankfill.factor.state import State
 from rankfill.factor.terms.field import Field
-from rankfill.kernels.cells import scale_cells
 from rankfill.linalg.factors import singular_basis
 from rankfill.linalg.leading import leading_directions
-from rankfill.linalg.sparse import SparseMatrix
+from rankfill.linalg.sparse import Operator
+from rankfill.threads import Threads
 
 _NARROW = 200
 FEW_LINES = 16
@@ -25,7 +26,7 @@ FEW_LINES = 16
 
 def effective_lines(data: Backend) -> Array:
     """(2,) how many equally observed rows, and columns, would be as informative."""
-    counts = [data.pattern(axis).counts.astype(np.float64) for axis in (0, 1)]
+    counts = [each.astype(np.float64) for each in data.counts]
     return np.array([each.sum() ** 2 / (each @ each) for each in counts])
 
 
@@ -42,7 +43,7 @@ def strengths(state: State, data: Backend) -> tuple[Array, Array, Array]:
     """(rank,) descending energies over the threshold, and the bases in which factors have them."""
     blocks = []
     for axis, weights in enumerate(line_precisions(state, data)):
-        roots = np.sqrt(weights * data.pattern(axis).counts).astype(state.dtype)
+        roots = np.sqrt(weights * data.counts[axis]).astype(state.dtype)
         blocks.append(roots[:, None] * state.sides[axis].factors[:, 1:])
     to_left, values, to_right = singular_basis(*blocks)
     energies = (values / data.cells.count) ** 2 / threshold_variance(data)
@@ -113,26 +114,25 @@ def grow(state: State, data: Backend, most: int, rng: np.random.Generator, *, fo
 
     Unless forced, a direction must stand above all those of the same residuals with random signs.
     """
-    pattern, dtype = data.by_row, np.dtype(np.float32)
-    counts = [data.pattern(axis).counts for axis in (0, 1)]
-    evening = [1 / np.sqrt((each + each.mean()) / 2) for each in counts]
-    scores = state.noise.precisions(data, dtype)
-    np.sqrt(scores, out=scores)
-    scores *= state.residuals
-    if (field := state.term(Field)) is not None:
-        scores += field.scores().take(data.places)
-    np.clip(scores, -4, 4, out=scores)
-    scale_cells(pattern.starts, pattern.others, evening[0], evening[1], scores)
+    evening = [1 / np.sqrt((each + each.mean()) / 2) for each in data.counts]
+    field = state.term(Field)
+
+    def scores(*, flipped: bool) -> Operator:
+        if field is None:
+            return data.residuals(state, rng, Threads()).scores(*evening, flipped=flipped)
+        assert isinstance(data, LocalBackend)
+        more, own = field.scores().take(data.places), data.residuals(state, rng, Threads())
+        return own.scores(*evening, flipped=flipped, more=more)
+
     start = rng.standard_normal((data.shape[1], most + 4), np.float32)
-    matrix = SparseMatrix(data.shape, pattern, scores)
+    edge = leading_directions(scores(flipped=True), start[:, :16], rounds=5)[0][0]
+    matrix = scores(flipped=False)
     values, right = leading_directions(matrix, start, rounds=5)
     count, precisions = most, line_precisions(state, data)[1]
     loadings = right * (evening[1] / np.sqrt(precisions))[:, None]
     if field is not None and field.axes[1]:
         # Innovations show the loadings only through the field's filter.
         loadings = field.values.T @ matrix.times(right)
-    scores *= rng.integers(2, size=len(scores), dtype=np.int8) * 2 - 1
-    edge = leading_directions(matrix.with_values(scores), start[:, :16], rounds=5)[0][0]
     found = int((values > edge * (1 + 1.5 * effective_lines(data).mean() ** (-2 / 3))).sum())
     excess, least = (values**2 - edge**2).clip(0), threshold_variance(data)
     if not force:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
 from rankfill.factor.priors.regression import Design, Regression
 from rankfill.factor.state import Side
 
@@ -14,7 +14,7 @@ def regress(side: Side, data: Backend, axis: int, *, mask: bool) -> None:
         prior.regression = None
         return
     own = data.mask_features[axis] if mask else None
-    design = Design.of(data.pattern(axis).counts, features, own)
+    design = Design.of(data.counts[axis], features, own)
     prior.regression = Regression.flat(design, len(prior.centre)) if len(design.groups) else None
     if mask:  # The counts account for what heavy tails would, and equal weights are quicker.
         prior.weights, prior.shape, prior.heavy = np.ones_like(prior.weights), np.inf, False
@@ -22,7 +22,7 @@ def regress(side: Side, data: Backend, axis: int, *, mask: bool) -> None:
 
 def mask_explains(side: Side, data: Backend, axis: int) -> bool:
     """Whether the factors' mean R² on the mask is 0.01 and six standard errors above chance."""
-    features, seen = data.mask_features[axis].values, data.pattern(axis).counts > 0
+    features, seen = data.mask_features[axis].values, data.counts[axis] > 0
     lines, count = seen.sum(), features.shape[1]
     if count == 0:
         return False

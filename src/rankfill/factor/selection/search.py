@@ -7,9 +7,9 @@ The search has settled when reviews have found nothing to change for a while.
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.data.units import spread_sample
 from rankfill.factor import tails
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.priors.normal import NormalPrior
 from rankfill.factor.selection import order, rank, regressors
@@ -84,9 +84,9 @@ def noise_plunges(history: History) -> bool:
 def unexplained(state: State, data: Backend) -> float:
     """The typical variance of noise and innovations; with known noise, the residuals' over it."""
     if data.noise_given:
-        part = spread_sample(data.cells.count, _SAMPLE_CELLS)
-        known = np.maximum(data.known_noise**2, _MIN_KNOWN_VARIANCE)[data.cells.cols[part]]
-        return float(np.mean(state.residuals[part] ** 2 / known) + 1e-30)
+        sample = data.sample(state, _SAMPLE_CELLS)
+        known = np.maximum(data.known_noise**2, _MIN_KNOWN_VARIANCE)[sample.cols]
+        return float(np.mean(sample.residuals**2 / known) + 1e-30)
     used = data.cells.column_counts > 0
     return float(np.exp(-np.log(rank.line_precisions(state, data)[1][used]).mean()))
 
@@ -127,16 +127,16 @@ def _review_rank(
 
 def _review_cuts(state: State, data: Backend, rng: np.random.Generator) -> None:
     """Refit the cuts of the ordinal columns to replicates of their latent cells."""
-    encoding, cells = state.encoding, data.cells
+    encoding = state.encoding
     if (ordinal := encoding.first(Ordinal)) is None or ordinal.sizes.max() < 2:
         return
-    part = spread_sample(cells.count, _SAMPLE_CELLS)
-    part = part[ordinal.sizes[encoding.types[encoding.owners]][cells.cols[part]] > 1]
-    if len(part) and state.latent is not None:
-        rows, cols = cells.rows[part], cells.cols[part]
-        noise = rng.standard_normal((min(8, 1 + 10_000 // len(part)), len(part)))
+    rows, cols, _, _ = data.sample(state, _SAMPLE_CELLS)
+    part = ordinal.sizes[encoding.types[encoding.owners]][cols] > 1
+    if part.any():
+        rows, cols = rows[part], cols[part]
+        noise = rng.standard_normal((min(8, 1 + 10_000 // len(rows)), len(rows)))
         noise /= np.sqrt(state.noise.rows[rows] * state.noise.cols[cols])
-        replicates = state.latent[part] - state.residuals[part] + noise
+        replicates = state.signal(rows, cols) + noise
         refitted = ordinal.refitted(replicates.ravel(), np.tile(encoding.types[cols], len(noise)))
         state.encoding = encoding.replaced(ordinal, refitted)
 
@@ -157,12 +157,13 @@ def _review_mask(state: State, data: Backend) -> bool:
 
 
 def _review_tails(state: State, data: Backend) -> bool:
-    part, noise = spread_sample(data.cells.count, _SAMPLE_CELLS), state.noise
-    part = part[data.measured[data.cells.cols[part]]]
-    if state.spec.heavy_noise is False or data.noise_given or not len(part):
+    if state.spec.heavy_noise is False or data.noise_given or not data.measured.any():
         return False
-    weights = noise.rows[data.cells.rows[part]] * noise.cols[data.cells.cols[part]]
-    wanted = bool(state.spec.heavy_noise) or _are_heavy(state.residuals[part] ** 2 * weights)
+    (rows, cols, residuals, _), noise = data.sample(state, _SAMPLE_CELLS), state.noise
+    squares = (residuals**2 * noise.rows[rows] * noise.cols[cols])[data.measured[cols]]
+    if not len(squares):
+        return False
+    wanted = bool(state.spec.heavy_noise) or _are_heavy(squares)
     if any(map(order.is_dynamic, state.sides)) or state.term(Field) is not None:
         # Jumps belong to the series. Only what lies far outside the data is noise.
         wanted &= bool(np.abs(state.residuals).max() > _FAR_OUTSIDE)
@@ -205,7 +206,7 @@ def to_double_precision(state: State, data: Backend) -> None:
             elif name in ("rows", "cols", "prior", "noise", "tails", "terms"):
                 parts = value if isinstance(value, list) else [value]
                 holders += [part for part in parts if hasattr(part, "__dataclass_fields__")]
-    if state.latent is not None:
+    if isinstance(data, LocalBackend) and state.latent is not None:
         known = np.ones(data.cells.count, bool) if data.bins is None else data.bins < 0
         known[data.censored] = False
         state.latent[known] = data.values(state.dtype)[known]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.noise import MIN_SHAPES, Noise
 from rankfill.factor.priors.dynamic import DynamicPrior
@@ -44,15 +45,14 @@ def start(
     noise.cols[known] = data.known_noise[known] ** -2
     if not spec.shared_units:
         noise.shapes = (np.inf, MIN_SHAPES[1])
-    values = data.values(_SINGLE)
-    state = State(spec, encoding, sides[0], sides[1], noise, values.copy(), search=History())
-    search.anneal(state, data, search.unexplained(state, data))
+    state = State(spec, encoding, sides[0], sides[1], noise, np.zeros(0, _SINGLE), search=History())
     attach(state, data, rng)
+    search.anneal(state, data, search.unexplained(state, data))
     # Until there are factors, an unusual row looks like several outliers, and would stay so.
     # Only cells far beyond their columns are discounted meanwhile.
-    if spec.heavy_noise is not False and not data.noise_given and np.abs(values).max() > _GROSS:
-        noise.tails = Tails.light(values)
-        noise.tails.weights, noise.tails.held = (_GROSS / np.abs(values).clip(_GROSS)) ** 4, True
+    if spec.heavy_noise is not False and not data.noise_given and data.reach > _GROSS:
+        noise.tails, sizes = Tails.light(state.residuals), np.abs(state.residuals)
+        noise.tails.weights, noise.tails.held = (_GROSS / sizes.clip(_GROSS)) ** 4, True
     return state
 
 
@@ -60,6 +60,13 @@ def attach(state: State, data: Backend, rng: np.random.Generator) -> None:
     """Bring all that the state holds by cell into line with `data`."""
     if state.search is not None:
         state.search.unchanged, state.search.settled = 0, False
+    for axis, side in enumerate(state.sides):
+        regress(side, data, axis, mask=side.prior.uses_mask)
+        if side.prior.regression is not None:
+            side.prior.update_means(side.factors, rng)
+    if not isinstance(data, LocalBackend):
+        return
+
     fitted = {term.which: term for term in state.terms if isinstance(term, GroupEffects)}
     state.terms = [term for term in state.terms if not isinstance(term, GroupEffects)]
     for which, groups in enumerate(data.groups):
@@ -67,17 +74,8 @@ def attach(state: State, data: Backend, rng: np.random.Generator) -> None:
         if which in fitted:
             fresh.values[groups.codes] = fitted[which].values[fitted[which].index]
             fresh.spreads = fitted[which].spreads
-    for axis, side in enumerate(state.sides):
-        regress(side, data, axis, mask=side.prior.uses_mask)
-        if side.prior.regression is not None:
-            side.prior.update_means(side.factors, rng)
-
-    values = data.values(state.dtype)
-    state.latent = values.copy() if data.bins is not None or len(data.censored) else None
-    state.residuals = np.empty_like(values)
-    state.refresh_residuals(data, Threads())
-    if state.noise.tails is not None:
+    data.refresh(state)
+    if (tails := state.noise.tails) is not None:
         # Without their classes, outliers would bend the factors in the next sweep.
-        noise = state.noise
-        noise.tails = Tails(state.noise.tails.shares, np.ones_like(values))
-        noise.tails.update(data, state.residuals, (noise.rows, noise.cols), 0.0, rng, Threads())
+        state.noise.tails = Tails(tails.shares, np.ones_like(state.residuals))
+        state.noise.tails.update(data.residuals(state, rng, Threads()).classes(), rng)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.observations import Censored, Observations
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.posterior import FactorPosterior
@@ -29,7 +29,7 @@ _FORGETTING_SWEEPS = 12
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    data: Backend
+    data: LocalBackend
     state: State
     posterior: FactorPosterior
 
@@ -109,7 +109,7 @@ def from_state(
 
 def _sampled(
     evidence: Evidence,
-    data: Backend,
+    data: LocalBackend,
     state: State,
     warmup: int,
     rng: np.random.Generator,

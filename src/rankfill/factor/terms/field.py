@@ -15,13 +15,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
+from rankfill.factor.backends.passes import StoredResiduals
 from rankfill.factor.noise import Noise
 from rankfill.factor.state import State
 from rankfill.factor.tails import PREDICTED, Tails
 from rankfill.factor.terms import series
 from rankfill.kernels.banded import draw_banded
-from rankfill.kernels.noise import standard_normals
+from rankfill.kernels.noise import new_stream, standard_normals
 from rankfill.threads import Threads
 
 _LAGS = {
@@ -46,7 +47,7 @@ class Field:
     """Multiplies the precision of innovations whose lags reach outside the matrix."""
 
     @classmethod
-    def add_to(cls, state: State, data: Backend, axes: tuple[bool, bool]) -> None:
+    def add_to(cls, state: State, data: LocalBackend, axes: tuple[bool, bool]) -> None:
         """Start a field along one of the `axes`, or none, with most of the noise's variance."""
         slopes = np.array([0.9, 0.0] if any(axes) else [])
         noise, values = state.noise, np.zeros(data.shape, state.dtype)
@@ -69,7 +70,7 @@ class Field:
     def axes(self) -> tuple[bool, bool]:
         return any(down for down, _ in self.lags), any(across for _, across in self.lags)
 
-    def subtract(self, data: Backend, cells: Array) -> None:
+    def subtract(self, data: LocalBackend, cells: Array) -> None:
         cells -= self.values.take(data.places)
 
     def scores(self) -> Array:
@@ -77,11 +78,11 @@ class Field:
         return np.asarray(_filtered(self.values, self._stencil()) * np.sqrt(self._precisions()))
 
     def update(
-        self, state: State, data: Backend, rng: np.random.Generator, threads: Threads
+        self, state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads
     ) -> None:
         """Draw the field, then the factors with the signal held fixed, then the parameters."""
         stencil, weights = self._stencil(), self._precisions()
-        precision = data.on_grid(state.noise.precisions(data, state.dtype))
+        precision = data.on_grid(state.noise.precisions(data.by_row, state.dtype))
         residuals, errors = data.on_grid(state.residuals), _filtered(self.values, stencil)
         taps = [1.0, *(-self.slopes).tolist()]
         if self.axes[1]:
@@ -104,7 +105,9 @@ class Field:
         errors = _filtered(self.values, self._stencil())
         self._draw_edge(errors, rng)
         spec, shapes_too = replace(state.spec, uneven_noise=True), state.sweeps % 4 == 3
-        self.noise.update(data.whole, errors.ravel(), spec, rng, threads, shapes_too=shapes_too)
+        given = (errors.ravel(), self.noise, True, new_stream(rng), threads)
+        innovations = StoredResiduals(data.whole.by_row, *given)
+        self.noise.update(data.whole, innovations, spec, rng, threads, shapes_too=shapes_too)
 
     def _stencil(self) -> dict[tuple[int, int], float]:
         """The filter that turns the field into its innovations."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.hierarchy import pick
 from rankfill.factor.state import State
 from rankfill.kernels.cells import group_sums, subtract_groups
@@ -33,16 +33,16 @@ class GroupEffects:
     """(columns,) τ."""
 
     @classmethod
-    def flat(cls, data: Backend, which: int, dtype: np.dtype[np.floating]) -> GroupEffects:
+    def flat(cls, data: LocalBackend, which: int, dtype: np.dtype[np.floating]) -> GroupEffects:
         groups = data.groups[which]
         values = np.zeros((groups.count, data.shape[1]), dtype)
         return cls(which, groups.codes, values, 1.0 * groups.columns)
 
-    def subtract(self, data: Backend, cells: Array) -> None:
+    def subtract(self, data: LocalBackend, cells: Array) -> None:
         subtract_groups(data.by_row.starts, data.by_row.others, self.index, self.values, cells)
 
     def update(
-        self, state: State, data: Backend, rng: np.random.Generator, threads: Threads
+        self, state: State, data: LocalBackend, rng: np.random.Generator, threads: Threads
     ) -> None:
         """Draw τ with the effects integrated out, in every fourth sweep; then the effects."""
         cells, sums = (data.by_row.starts, data.by_row.others), np.zeros((*self.values.shape, 2))

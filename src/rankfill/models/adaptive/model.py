@@ -16,7 +16,7 @@ from rankfill.data.roles import Given, checked_types
 from rankfill.dynamics.periods import Period, checked_period
 from rankfill.errors import InputError
 from rankfill.estimates.circular import circular_columns
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.posterior import FactorPosterior
 from rankfill.factor.sampler import FactorSampler, draws_of
@@ -180,7 +180,7 @@ class Adaptive:
         cells = evidence.cells
         data = evidence.backend(setup.encoding)
         if data.cells.count == 0:  # Every column is constant, so any model gives the same answers.
-            data = Backend.plain(replace(cells, values=0 * cells.values), noise_given=True)
+            data = LocalBackend.plain(replace(cells, values=0 * cells.values), noise_given=True)
             data = replace(data, known_noise=data.information)
             setup = replace(setup, spec=replace(setup.spec, rank=0, ordered=(False, False)))
         if setup.head_start is not None:

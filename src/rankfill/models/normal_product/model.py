@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.errors import InputError
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.posterior import FactorPosterior
 from rankfill.factor.sampler import draws_of
@@ -70,7 +70,7 @@ class NormalProduct:
         noise, source = noise_level(task, "NormalProduct")
         offset = cells.values.mean() if self.center else 0.0
         encoding = Encoding.linear(width, offset, noise)
-        data = Backend.plain(encoding.encode(cells)[0])
+        data = LocalBackend.plain(encoding.encode(cells)[0])
         variance = matching_factor_variance(cells.shape, rank)
         sampler = ProductSampler(
             data, noise, rank, variance, self.penalty, watched_cells(cells, settings.seed)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.factor.backends.local import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.sampler import THREADED_CELLS
 from rankfill.factor.sweep import RELAX
 from rankfill.kernels.rows import pack, solve_rows
@@ -33,7 +33,7 @@ class ProductState:
 
 @dataclass(frozen=True, eq=False)
 class ProductSampler:
-    data: Backend
+    data: LocalBackend
     """In units of the noise."""
     noise: float
     rank: int
