@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # The process is ours. A short run is mostly imports, whose objects are never garbage:
         # searching them again and again, and once more at exit, takes a fifth of its time.
-        gc.set_threshold(200_000)
+        # A first run adds millions of the compiler's, which are not worth collecting either.
+        gc.set_threshold(5_000_000)
         atexit.register(gc.freeze)
     try:
         return _run(arguments)

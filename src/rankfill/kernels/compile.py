@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
+
+from rankfill import __version__
+from rankfill.kernels.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,14 +45,18 @@ def kernel(function: Function) -> Function:
     """
     try:
         function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename))
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, pipeline_class=Pipeline, **_OPTIONS)(function))
     except (OSError, RuntimeError):  # There is no source, or no writable cache folder.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(pipeline_class=Pipeline, **_OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and so needs no Python entry or cache."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    compiled = numba.njit(no_cpython_wrapper=True, pipeline_class=Pipeline, **_OPTIONS)(function)
+    template = compiled.get_call_template
+    # Numba would compile it anew for each constant that it is called with.
+    compiled.get_call_template = lambda args, kws: template(tuple(map(types.unliteral, args)), kws)
+    return cast(Function, compiled)
 
 
 def in_place(function: Function) -> Function:
@@ -66,15 +73,23 @@ def inlined(function: Function) -> Function:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run is slow. Loading from the cache raises no event."""
+    """Says why the first run is slow, once for each cache. Loading from it raises no event."""
 
-    shown = False
+    considered = False
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__
-        if not self.shown and module.startswith("rankfill."):
-            self.shown = True
-            print("rankfill: compiling kernels for this machine (first use only)", file=sys.stderr)
+        compiled = compilation.data["dispatcher"]
+        if self.considered or not compiled.py_func.__module__.startswith("rankfill."):
+            return
+        self.considered, when = True, "on every run, unless NUMBA_CACHE_DIR names a writable folder"
+        if (folder := compiled.stats.cache_path) is not None:
+            name = f"noticed-{__version__}-{numba.__version__}-{sys.implementation.cache_tag}"
+            try:
+                Path(folder, name).touch(exist_ok=False)
+            except OSError:
+                return
+            when = "first use only"
+        print(f"rankfill: compiling kernels for this machine ({when})", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
