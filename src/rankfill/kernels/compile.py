@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, types
+from numba.core import event
+from numba.core.types.misc import unliteral
 
 from rankfill import __version__
 from rankfill.kernels.pipeline import Pipeline
@@ -55,7 +56,7 @@ def helper(function: Function) -> Function:
     compiled = numba.njit(no_cpython_wrapper=True, pipeline_class=Pipeline, **_OPTIONS)(function)
     template = compiled.get_call_template
     # Numba would compile it anew for each constant that it is called with.
-    compiled.get_call_template = lambda args, kws: template(tuple(map(types.unliteral, args)), kws)
+    compiled.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return cast(Function, compiled)
 
 
