@@ -208,6 +208,24 @@ def test_rare_levels_thin_columns_and_groups_are_learned_from_every_row():
     assert whole["f"][hidden[:, 5]].between(low, high).mean() == pytest.approx(0.9, abs=0.05)
 
 
+@pytest.mark.parametrize("styles", [0.0, 0.5])
+def test_a_respondents_own_noise_is_read_from_their_ratings(styles):
+    rng, count = np.random.default_rng(0), 3000
+    spreads = np.exp(styles * rng.normal(size=(count, 1)))
+    latent = 0.4 * rng.normal(size=(count, 1)) + 0.8 * spreads * rng.normal(size=(count, 20))
+    ratings = 1.0 + np.digitize(latent, [-1.5, -0.5, 0.4, 1.3])
+    hidden = rng.random(ratings.shape) < 0.2
+    fit = rf.fit(np.where(hidden, np.nan, ratings))
+    assert is_integrated(fit)
+    rows, cols = np.nonzero(hidden)
+    stds = fit.std(rows, cols)
+    assert np.std((ratings[hidden] - fit.predict(rows, cols)) / stds) == pytest.approx(1, abs=0.05)
+    if styles:  # One noise for all would give 0, and the sampler's draws for each row give 0.87.
+        assert np.corrcoef(stds, np.log(spreads[rows, 0]))[0, 1] > 0.7
+    else:
+        assert stds.std() < 0.04 * stds.mean()
+
+
 def test_outliers_do_not_bend_a_tall_fit():
     signal, _, data = low_rank(3000, cols=20, noise=0.2)
     rng = np.random.default_rng(1)

@@ -20,6 +20,8 @@ from rankfill.kernels.noise import cell_normals, cell_uniforms
 from rankfill.kernels.rows import SINGLE_PRECISION_LIMIT, Pattern, pack, solve_rows
 
 _LAW_DRAWS = 16
+_LOG_WEIGHT = 2.0
+"""The most. One step overshoots for a row that is far from typical."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,9 +182,12 @@ class Conditional:
         return out
 
     def _scales(self, found: RowStates, places: Array, cols: Array) -> Array:
-        """(cells,) the posterior mean of the row's weight. A probit has a scale of its own."""
-        sums = self.law.degrees + found.distances
-        return np.where(self._measured[cols], (sums[:, 0] / sums[:, 1])[places], 1)
+        """(cells,) the row's weight: the posterior mean for exact cells, and for binned ones a
+        scoring step in its logarithm, since their fitted noise is the typical row's."""
+        distances, counts = (self.law.degrees + found.distances[places]).T
+        excess, expected = found.innovations[places, :2].T
+        binned = np.exp((excess / (self.law.binned_degrees + expected)).clip(max=_LOG_WEIGHT))
+        return np.asarray(np.where(self._measured[cols], distances / counts, binned))
 
     def _groups(self, rows: Array) -> Array:
         return np.asarray(self._cells.groups[rows])

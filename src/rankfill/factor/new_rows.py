@@ -74,6 +74,8 @@ class RowLaw:
     seed: int
     trend: Trend | None = None
     """What a row's features and mask add to the mean."""
+    binned_degrees: float = np.inf
+    """The same as `degrees` for the cells known by a bin, which have a weight of their own."""
 
     @classmethod
     def of(cls, draws: FactorDraws, group_counts: tuple[int, ...]) -> RowLaw:

@@ -81,6 +81,7 @@ class RowStates:
     states: Array
     sites: Array
     distances: Array
+    innovations: Array
     class_shares: Array
     """(classes,) in proportion to the expected counts of the classes of the tails."""
 
@@ -94,6 +95,7 @@ class RowStates:
             states.reshape(-1, size + 1, width),
             np.empty((starts[-1], 2)),
             np.empty((len(rows), 2)),
+            np.zeros((len(rows), 4)),
         )
         condition_rows(cells, model, rows, *out, room := working_room(model))
         return cls(rows, starts, *out, room[2][1])

@@ -266,11 +266,12 @@ def _refine_sites(
     gain: Array,
     sites: Array,
     shares: Array,
-    exact: np.bool_,
+    innovations: Array,
+    exact: bool,
 ) -> None:
     """Passes of expectation propagation over the exact cells, or over the others."""
     size = len(state) - 1
-    for _ in range(_PASSES):
+    for turn in range(_PASSES):
         count = 0
         for cell in range(len(cols)):
             low, high, noise = own[cell, 0], own[cell, 1], own[cell, 2]
@@ -284,6 +285,13 @@ def _refine_sites(
             else:
                 lower, upper, curvature = interval_slopes(low - mean, high - mean, variance + noise)
                 slope = -lower - upper
+                if turn == 0:  # The cavity holds only earlier cells, so these are uncorrelated.
+                    expected = curvature * (variance + noise)
+                    excess = slope * slope * (variance + noise) - expected
+                    innovations[0] += excess
+                    innovations[1] += expected
+                    innovations[2] += excess * excess
+                    innovations[3] += expected * expected
             kept = max(1 - curvature * variance, curvature * noise)
             precision, pull = curvature / kept, (slope + curvature * mean) / kept
             _absorb(state, gain, size, signal, precision - sites[cell, 0], pull - sites[cell, 1])
@@ -301,11 +309,14 @@ def condition_rows(
     states: Array,
     sites: Array,
     distances: Array,
+    innovations: Array,
     room: tuple[Array, Array, Array],
 ) -> None:
     """Write the states of `rows`, and the (their cells, 2) sites.
 
     `distances` (rows, 2) gets the exact cells' squared Mahalanobis distance, and their number.
+    `innovations` (rows, 4) sums e, κ, e² and κ² over the others. With α the mean within its bin of
+    a cell's standard score given the earlier cells, κ is 1 less its variance there, and e = α² − κ.
     `room` is (columns, 3), (padded factors,) and (2, classes), whose last row sums the classes'
     probabilities.
     """
@@ -317,7 +328,7 @@ def condition_rows(
         _take_exact(cols, own, model, state, gain, found)
         _set_outliers_aside(cols, own, model, state, gain, found)
         if model.tails.shape[1] > 1:
-            _refine_sites(cols, own, model, state, gain, found, shares, np.True_)
+            _refine_sites(cols, own, model, state, gain, found, shares, innovations[place], True)
         distance = count = 0.0
         for k in range(size):
             distance += state[size, k] ** 2
@@ -330,7 +341,7 @@ def condition_rows(
                 count += 1
         distances[place, 0], distances[place, 1] = distance, count
         if len(cells.bins):
-            _refine_sites(cols, own, model, state, gain, found, shares, np.False_)
+            _refine_sites(cols, own, model, state, gain, found, shares, innovations[place], False)
 
 
 @in_place

@@ -98,6 +98,7 @@ def row_law(mode: Mode, draws: dict[str, Array], seed: int) -> RowLaw:
         tails=model.tails,
         effects=np.stack([at.effects.T, variances]),
         seed=seed % 2**62,
+        binned_degrees=_binned_degrees(found.innovations),
     )
 
 
@@ -106,3 +107,18 @@ def _degrees(distances: Array, counts: Array) -> float:
     halves = (_DEGREES + 2 + counts) / 2
     logs = gammaln(halves) - gammaln(_DEGREES / 2 + 1) - counts / 2 * np.log(_DEGREES)
     return float(_DEGREES[(logs - halves * np.log1p(distances / _DEGREES)).sum(axis=1).argmax(), 0])
+
+
+def _binned_degrees(innovations: Array) -> float:
+    """Bühlmann's credibility constant φ / τ², where e has mean (w − 1)·κ and variance φ·κ.
+
+    Products of two cells of one row estimate τ², the variance of the weights w, whatever the law
+    of e is. That law is far from χ² where a level is rare.
+    """
+    excess, expected, excess_squares, expected_squares = innovations.T
+    products = excess**2 - excess_squares
+    if products.sum() <= 2 * np.linalg.norm(products):  # Within two standard errors of none.
+        return np.inf
+    variance = products.sum() / (expected**2 - expected_squares).sum()
+    dispersion = (excess_squares - variance * expected_squares).sum() / expected.sum()
+    return float(max(dispersion / variance, _DEGREES.min()))

@@ -43,7 +43,6 @@ _ROWS_PER_GROUP = 40
 """In smaller groups, the effects are as uncertain as the rows' factors and tied to them."""
 _MASK_DENSITY = 0.5
 """In sparser data, which cells a line has can say enough to keep the sampler, which uses it."""
-_AFFORDABLE_CELLS = 500_000
 _EXCERPT_LINES = 500
 _VALIDATION_ROWS = 6000
 _LEAST_NOISE = 1e-7
@@ -80,10 +79,6 @@ def fit_tall(
     state = pilot.state
     informed = state.rows.prior.uses_mask and cells.density < _MASK_DENSITY
     exact = state.noise.cols[pilot.data.cells.column_counts > 0].max() > 1 / _LEAST_NOISE
-    # Integrated out, a row has its noise judged by its exact cells, and ratings are all binned.
-    styles = spec.shared_units and state.noise.shapes[0] < 20 and not pilot.data.measured.any()
-    if styles and cells.count <= _AFFORDABLE_CELLS:
-        return None
     if informed or exact or is_dynamic(state.rows) or state.term(Field) is not None:
         return None
 
