@@ -11,11 +11,13 @@ from rankfill.api.options import checked_device, checked_model, checked_settings
 from rankfill.api.result import Fit
 from rankfill.checks import checked_path
 from rankfill.data.cells import Cells
-from rankfill.data.intake import take_in
+from rankfill.data.cluster import is_on_cluster
+from rankfill.data.intake import TakenIn, take_in
 from rankfill.data.layout import Layout
 from rankfill.data.options import censored_cells, known_noise, named_columns
 from rankfill.errors import InputError
 from rankfill.mcmc.sampler import Settings
+from rankfill.models.adaptive import Adaptive
 from rankfill.models.base import Inference, Model, Task
 from rankfill.results.cautions import category_of, cautions
 from rankfill.results.running import infer
@@ -124,17 +126,31 @@ def prepare(
         from rankfill.data.side_information import with_features, with_lines_of
 
         data = with_lines_of(data, features)
-    taken = take_in(
-        data,
-        (model.types or {}) if hasattr(model, "types") else None,
-        missing=missing,
-        absent=absent,
-        quantities=named_columns(noise, below, getattr(model, "bounds", None)),
-        keep_empty=getattr(model, "units", None) == "shared" or features[1] is not None,
-        series=True,
-    )
-    if featured:
-        taken = with_features(taken, features, extend=isinstance(data, Cells))
+
+    def extended(taken: TakenIn) -> TakenIn:
+        return with_features(taken, features, extend=isinstance(data, Cells)) if featured else taken
+
+    if is_on_cluster(data):
+        from rankfill.data.cluster.intake import take_in_on_cluster
+
+        if not isinstance(model, Adaptive) or model.types or below is not None:
+            raise InputError(
+                "A fit on a cluster is by rf.Adaptive(), without types= or below=. Leave those "
+                "out, or fit on one machine."
+            )
+        taken = take_in_on_cluster(data, missing, absent, extended)
+    else:
+        taken = extended(
+            take_in(
+                data,
+                (model.types or {}) if hasattr(model, "types") else None,
+                missing=missing,
+                absent=absent,
+                quantities=named_columns(noise, below, getattr(model, "bounds", None)),
+                keep_empty=getattr(model, "units", None) == "shared" or features[1] is not None,
+                series=True,
+            )
+        )
     observations, layout = taken
     if any(observations.features) and (not hasattr(model, "types") or observations.holes):
         raise InputError(

@@ -126,7 +126,8 @@ class Fit(Fitted):
         --------
         >>> fit.report("report.html")
         """
-        report.write_report(self, path)
+        task = replace(self.task, observations=self.observations.in_memory())
+        report.write_report(replace(self, task=task), path)
 
     def to_arviz(self, rows: Any = None, cols: Any = None) -> Any:
         """The draws for ArviZ, which the extra `arviz` installs.

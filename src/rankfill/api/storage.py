@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from rankfill.data import archive, frame_parts
+from rankfill.data.observations import Observations
 from rankfill.errors import InputError
 
 # The names and the classes' fields are the file format. A class may move; its name here may not
@@ -104,6 +105,8 @@ def _registered(name: str) -> type:
 class _FitClasses:
     def take_apart(self, value: Any) -> tuple[str, dict[str, Any]]:
         kind = type(value)
+        if isinstance(value, Observations):  # Those on a cluster are saved as any others.
+            return "Observations", value.parts()
         for name, home in REGISTRY.items():
             if home.endswith(f":{kind.__name__}") and _registered(name) is kind:
                 return name, archive.fields_of(value)

@@ -7,7 +7,17 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from rankfill import __version__
-from rankfill.cli.options import Json, Modelling, Outputs, Running, Source, Spelling, Stream, Words
+from rankfill.cli.options import (
+    Json,
+    Modelling,
+    Outputs,
+    Running,
+    Scheduler,
+    Source,
+    Spelling,
+    Stream,
+    Words,
+)
 
 app = App(
     name="rankfill",
@@ -39,6 +49,7 @@ def complete(
     source: Source = _SOURCE,
     modelling: Modelling = _MODEL,
     running: Running = _RUN,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> int:
     """Fill the holes of a file, and leave the rest of it as it is.
@@ -49,6 +60,7 @@ def complete(
     rankfill complete survey.csv -o filled.csv --intervals ranges.csv
     rankfill complete trial.sav --imputations 20 --stacked copies.csv --type site=group
     rankfill complete ratings.csv --long --save ratings.fit
+    rankfill complete ratings/ --long --scheduler ADDRESS --save ratings.fit
     rankfill complete torn.png -o mended.png --mask holes.png
     ```
 
@@ -60,7 +72,7 @@ def complete(
     _limit_readers(running)
     from rankfill.cli.filling import fill
 
-    return fill(path, outputs, source, modelling, running, as_json, denoise=False)
+    return fill(path, outputs, source, modelling, running, as_json, False, scheduler)
 
 
 @app.command(sort_key=2)

@@ -51,13 +51,18 @@ def fill(
     running: Running,
     as_json: bool,
     denoise: bool,
+    scheduler: str | None = None,
 ) -> int:
     """Check all that can be checked, fit, write each output and print the summary."""
     check_exists(path := or_stream(path, STDIN), source.mask)
     tables = ("output", "intervals", "stacked")
     outputs = replace(outputs, **{n: or_stream(getattr(outputs, n), STDOUT) for n in tables})
     _check_options(outputs, modelling, denoise)
-    if path.is_dir() or family(path) == "image":
+    if scheduler is not None or (source.long and path.is_dir() and not denoise):
+        from rankfill.cli.partitions import fit_partitions
+
+        summary, status = fit_partitions(path, outputs, source, modelling, running, scheduler)
+    elif path.is_dir() or family(path) == "image":
         from rankfill.cli.pictures import fill_pictures
 
         if source.row_features or source.column_features:

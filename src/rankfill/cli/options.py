@@ -151,7 +151,10 @@ class Modelling:
     """The sampler of nuclear-norm."""
 
 
-@Parameter(name="*", group=Group("Run", sort_key=4))
+_RUN = Group("Run", sort_key=4)
+
+
+@Parameter(name="*", group=_RUN)
 @dataclass(frozen=True, kw_only=True)
 class Running:
     seed: int = 0
@@ -174,4 +177,8 @@ class Running:
     """Draw a bar on stderr. If left out, only on a terminal."""
 
 
+Scheduler = Annotated[
+    str | None,
+    Parameter(group=_RUN, metavar="ADDRESS", help="Fit --long Parquet on this Dask cluster."),
+]
 Json = Annotated[bool, Parameter(name="--json", help="Print the summary as one JSON object.")]

@@ -12,15 +12,17 @@ import dataclasses
 import datetime
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 from uuid import UUID
 
 import numpy as np
 from numpy.lib import format as npy
 
+from rankfill.arrays import Array
 from rankfill.atomic import replacing
 from rankfill.data import memory
 from rankfill.errors import InputError
@@ -40,6 +42,18 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "uuid": (UUID, str, UUID),
 }
 _TEXT_TAGS = {kind: tag for tag, (kind, _, _) in _AS_TEXT.items()}
+
+
+class Streamed(ABC):
+    """A flat array that is written piece by piece, and read back as an ordinary one."""
+
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def pieces(self) -> Iterator[Array]: ...
 
 
 class Classes(Protocol):
@@ -72,7 +86,7 @@ class Format:
             archive.writestr(zipfile.ZipInfo("tree.json"), text)
             for number, array in enumerate(arrays):
                 with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                    npy.write_array(member, array, allow_pickle=False)
+                    _write_array(member, array)
 
     def read(self, path: Path) -> Any:
         if not path.is_file():
@@ -123,6 +137,9 @@ class Format:
         if isinstance(value, np.ndarray | np.generic):
             arrays.append(np.asarray(value))
             return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+        if isinstance(value, Streamed):
+            arrays.append(value)
+            return {"array": len(arrays) - 1}
         if isinstance(value, Mapping):
             return {"dict": [each(value.keys()), each(value.values())]}
         name, parts = self.classes.take_apart(value)
@@ -143,6 +160,16 @@ class Format:
         if tag == "instance":
             return self.classes.put_together(content[0], dict(zip(*content[1:], strict=True)))
         return _AS_TEXT[tag][2](content)
+
+
+def _write_array(file: IO[bytes], array: Array | Streamed) -> None:
+    if isinstance(array, Streamed):
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": (len(array),)}
+        npy.write_array_header_1_0(file, header)
+        for piece in array.pieces():
+            file.write(np.ascontiguousarray(piece, array.dtype).data)
+    else:
+        npy.write_array(file, array, allow_pickle=False)
 
 
 def fields_of(record: Any) -> dict[str, Any]:

@@ -37,6 +37,11 @@ class Cells:
     shape
         The number of rows and of columns.
 
+    Notes
+    -----
+    Under a Dask client, the three may be columns of one Dask frame. `rankfill.fit` then leaves the
+    cells on the workers.
+
     Examples
     --------
     >>> cells = rf.Cells(["ann", "ann", "bob"], ["Alien", "Up", "Up"], [5, 2, 4])
@@ -72,11 +77,11 @@ def unpack(
         layout = Layout.by_position(checked_shape(cells.shape))
         rows, cols = _within(rows, layout.rows), _within(cols, layout.columns)
         return rows, cols, values, layout, (False, False)
-    rows, row_axis, rows_unordered = _numbered(rows, "row")
+    rows, row_axis, rows_unordered = numbered(rows, "row")
     if columns is not None:
         cols = columns.positions(cols, mend="Leave that cell out.")
         return rows, cols, values, Layout(row_axis, columns), (rows_unordered, False)
-    cols, column_axis, cols_unordered = _numbered(cols, "column")
+    cols, column_axis, cols_unordered = numbered(cols, "column")
     return rows, cols, values, Layout(row_axis, column_axis), (rows_unordered, cols_unordered)
 
 
@@ -112,7 +117,7 @@ def in_row_order(
         row, column = divmod(int(keys[(keys[1:] == keys[:-1]).argmax()]), layout.shape[1])
         raise InputError(
             f"The cell at {layout.cell_name(row, column)} is given more than once "
-            f"({len(values) - ordered.nnz:,} duplicates in all). Keep one value for each cell, "
+            f"({len(values) - ordered.nnz:,} duplicates or more). Keep one value for each cell, "
             "or average them."
         )
     del index
@@ -144,7 +149,7 @@ def _within(positions: Array, axis: Axis) -> Array:
     return positions
 
 
-def _numbered(labels: Array, kind: str) -> tuple[Array, Axis, bool]:
+def numbered(labels: Array, kind: str) -> tuple[Array, Axis, bool]:
     """The int32 position of each label among the sorted distinct ones, and if those lack order."""
     if labels.dtype.kind in "OUST":
         return _numbered_objects(labels.tolist(), kind)

@@ -75,7 +75,7 @@ def take_in(
     check_absent(absent, is_sparse(data))
     if not is_sparse(data) and has_bands(getattr(data, "shape", ())):
         cells, layout = take_in_picture(data, markers)
-        _check_not_empty(cells)
+        check_not_empty(cells)
         if markers.everywhere != ():
             refuse_suspects(cells, ())
         return TakenIn(cells, layout)
@@ -86,7 +86,7 @@ def take_in(
         if not series and reader.table.columns.size == 1:
             check_dimensions(data, np.shape(data))
         cells, layout = observed(data, reader.encoded(reader.roles(types, quantities, keep_empty)))
-    _check_not_empty(cells)
+    check_not_empty(cells)
     if ask and markers.everywhere != ():
         places = np.flatnonzero(
             [True] * cells.shape[1] if layout.modelled is None else layout.modelled
@@ -142,7 +142,7 @@ def observed(data: Any, encoded: Encoded) -> tuple[Observations, Layout]:
     if layout.shape[1] == 1 and np.ndim(data) == 1:
         container = SeriesContainer(layout.container, getattr(data, "name", None))
         layout = replace(layout, container=container)
-    cells = _validated(*_from_dense(encoded.matrix), layout, (False, False))
+    cells = validated(*_from_dense(encoded.matrix), layout, (False, False))
     described = replace(
         cells, declared=encoded.declared, groups=encoded.groups, times=encoded.times
     )
@@ -169,7 +169,7 @@ def stored_cells(
         rows, cols, values, layout = _from_sparse(data)
     if markers := markers if columns else markers.by_position(layout.columns):
         values[markers.found(values, cols)] = np.nan
-    cells = _validated(rows, cols, values, layout, unordered)
+    cells = validated(rows, cols, values, layout, unordered)
     holes = np.isnan(values) if cells.count < len(values) else slice(0)
     return cells, (rows[holes], cols[holes]), replace(layout, markers=markers)
 
@@ -232,7 +232,7 @@ def _from_sparse(data: Any) -> tuple[Array, Array, Array, Layout]:
     return *in_row_order(rows, cols[: len(rows)], values[: len(rows)], layout), layout
 
 
-def _validated(
+def validated(
     rows: Array, cols: Array, values: Array, layout: Layout, unordered: tuple[bool, bool]
 ) -> Observations:
     if len(values) and np.isnan(values.max()):  # A stored NaN is a hole like any other.
@@ -254,7 +254,7 @@ def _validated(
     return Observations(layout.shape, rows, cols, values, unordered, names)
 
 
-def _check_not_empty(cells: Observations) -> None:
+def check_not_empty(cells: Observations) -> None:
     if cells.count == 0:
         raise InputError(
             f"The data, of shape {cells.shape}, has no observed cell. At least one must hold a "

@@ -94,6 +94,10 @@ def refuse_suspects(cells: Observations, exempt: Iterable[int]) -> None:
         odd = set(find_suspects(pooled).get(0, ()))
         kept = {column: tuple(odd.intersection(values)) for column, values in suspects.items()}
         suspects = {column: values for column, values in kept.items() if values}
+    stop_at(cells, suspects)
+
+
+def stop_at(cells: Observations, suspects: Mapping[int, tuple[float, ...]]) -> None:
     if not suspects:
         return
     columns: dict[float, list[str]] = {}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -125,20 +126,36 @@ class Observations:
 
     def locate(self, rows: Array, cols: Array) -> Array:
         """(cells,) the index of each cell among the observations, or -1, by bisection."""
-        if not self.count:
-            return np.full(np.shape(rows), -1)
-        starts, columns = self.row_starts, self.cols
-        low, end = starts[rows], starts[rows + 1]
-        low = np.where(rows < 0, 0, low)
-        span = end - low
-        for _ in range(int(span.max(initial=0)).bit_length()):
-            half = span >> 1
-            low += half * (columns.take(low + half, mode="clip") <= cols)
-            span -= half
-        return np.where((low < end) & (columns.take(low, mode="clip") == cols), low, -1)
+        return bisect(self.row_starts, self.cols, rows, cols)
 
-    def select(self, keep: Array) -> Observations:
-        """The same matrix with only the cells where the (cells,) mask `keep` is true."""
+    def extremes(self) -> Array:
+        """The indices of a least value and of a greatest."""
+        return np.array([self.values.argmin(), self.values.argmax()])
+
+    def block_leaders(self) -> Array:
+        """(columns,) the first of the columns that observed cells connect each to."""
+        from rankfill.kernels.blocks import join_columns
+
+        join_columns(self.row_starts, self.cols, leaders := np.arange(self.shape[1]))
+        return leaders
+
+    def digest(self) -> bytes:
+        """Of the cells alone."""
+        digest = hashlib.sha256()
+        for array in (self.rows, self.cols, self.values):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.digest()
+
+    def in_memory(self) -> Observations:
+        """With its cells in this process."""
+        return self
+
+    def parts(self) -> dict[str, Any]:
+        """The fields of this class, even of an instance that has more."""
+        return {each.name: getattr(self, each.name) for each in fields(Observations)}
+
+    def select(self, keep: Array | slice) -> Observations:
+        """The same matrix with only some cells: by a mask, ascending indices or a slice."""
         return replace(self, rows=self.rows[keep], cols=self.cols[keep], values=self.values[keep])
 
     def of_rows(self, rows: Array) -> Observations:
@@ -154,6 +171,20 @@ class Observations:
             times=(None if self.times[0] is None else self.times[0][rows], self.times[1]),
             features=(self.features[0] and self.features[0].take(rows), self.features[1]),
         )
+
+
+def bisect(starts: Array, columns: Array, rows: Array, cols: Array) -> Array:
+    """Where the paired `rows` and `cols` are among cells stored by row, or -1."""
+    if not len(columns):
+        return np.full(np.shape(rows), -1)
+    low, end = starts[rows], starts[rows + 1]
+    low = np.where(rows < 0, 0, low)
+    span = end - low
+    for _ in range(int(span.max(initial=0)).bit_length()):
+        half = span >> 1
+        low += half * (columns.take(low + half, mode="clip") <= cols)
+        span -= half
+    return np.where((low < end) & (columns.take(low, mode="clip") == cols), low, -1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,10 +28,7 @@ def find_blocks(observations: Observations) -> Blocks:
     leaders = np.zeros(len(used), dtype=np.int64)
     # A row that meets every column, or the reverse, ties everything together.
     if row_counts.max() < used.sum() and observations.column_counts.max() < (row_counts > 0).sum():
-        from rankfill.kernels.blocks import join_columns
-
-        leaders = np.arange(len(used), dtype=np.int64)
-        join_columns(observations.row_starts, observations.cols, leaders)
+        leaders = observations.block_leaders()
     of_column = np.full(len(used), -1)
     distinct, of_column[used] = np.unique(leaders[used], return_inverse=True)
     of_row = np.full(len(row_counts), -1)

@@ -13,6 +13,7 @@ from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 from rankfill.factor import tails
 from rankfill.factor.backends.base import Backend
+from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.cold_start import Regressors
 from rankfill.factor.draws import FactorDraws, TermDraws
 from rankfill.factor.likelihoods.encoding import Encoding, first_cuts
@@ -35,9 +36,10 @@ _NEGLIGIBLE = 0.005
 """Probabilities under this count as equal when convergence is judged."""
 
 
-def working_bytes(cells: Observations, rank: int, chains: int) -> int:
-    """About what a run needs beyond its data and its stored draws."""
-    return (24 + 8 * chains) * cells.count + sum(cells.shape) * (400 + 24 * chains * (rank + 1))
+def working_bytes(cells: Observations, rank: int, chains: int, cell_bytes: int | None) -> int:
+    """About what a run needs beyond its data and its stored draws. Shards need `cell_bytes`."""
+    by_cell = 24 + 8 * chains if cell_bytes is None else cell_bytes
+    return by_cell * cells.count + sum(cells.shape) * (400 + 24 * chains * (rank + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,8 @@ class FactorSampler:
         count = self.data.cells.count
         most = int(np.clip(2e8 / count, 400, 2000))  # Enough for all but a stuck chain.
         threaded = count >= THREADED_CELLS
-        return Plan(16, 100, most, selection=search.MOST_SWEEPS, threaded=threaded, discard=True)
+        portable = isinstance(self.data, LocalBackend)
+        return Plan(16, 100, most, search.MOST_SWEEPS, threaded, discard=True, portable=portable)
 
     def start(self, rng: np.random.Generator) -> State:
         return start(self.data, self.encoding, self.spec, rng)

@@ -19,6 +19,7 @@ from rankfill.files.matrices import holds_bare_matrix, write_matrix
 from rankfill.files.options import ReadOptions
 from rankfill.files.table import Edits, Table, as_labels
 
+ROLES = ("row", "column", "value")
 _LOOK_UP_TABLE = 2**23
 _SORTS_AS_TEXT = (
     r"^[0-9]{4}(?:[-/][0-9]{2}(?:[-/][0-9]{2}(?:[ T][0-9:.]+Z?)?)?|[- ]?Q[1-4]|-?W[0-9]{2})$"
@@ -34,7 +35,7 @@ def leading_columns(table: Table, options: ReadOptions, roles: tuple[str, ...]) 
         if table.has_header and table.names[0] in ("", "Unnamed: 0"):
             skipped.add(0)  # The line numbers that pandas and R write.
         used = sorted(set(range(len(table.names))).difference(table.empty, skipped))
-        columns = _by_name(table, used, len(roles))
+        columns = by_name(table.names, used, len(roles))
     if len(set(columns)) != len(roles) or len(columns) != len(roles):
         raise InputError(
             f"{table.path.name} needs a column for each of: {', '.join(roles)}. Name them in that "
@@ -43,11 +44,11 @@ def leading_columns(table: Table, options: ReadOptions, roles: tuple[str, ...]) 
     return columns
 
 
-def _by_name(table: Table, columns: list[int], count: int) -> list[int]:
+def by_name(names: Sequence[str], columns: list[int], count: int) -> list[int]:
     """The first `count` columns, but for names that say what a column is, as MovieLens's do."""
 
     def named(pattern: str) -> list[int]:
-        return [at for at in columns if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
+        return [at for at in columns if re.fullmatch(pattern, names[at], re.IGNORECASE)]
 
     rows, cols = named(r"(user|row)[ _]?(id)?")[:1], named(r"(item|movie|col|column)[ _]?(id)?")[:1]
     values = named(r"rating|value|val|score")[:1] if count == 3 else []
@@ -102,7 +103,7 @@ class LongDocument(Listed):
         self, table: Table, options: ReadOptions, more: Sequence[pl.Series | None] = (None, None)
     ) -> None:
         self.table, self.count = table, table.height
-        self.columns = leading_columns(table, options, ("row", "column", "value"))
+        self.columns = leading_columns(table, options, ROLES)
         (row, column, value), last = map(table.title, self.columns), self.columns[2]
         # The type of the file's column of values is that of all the matrix's columns.
         types = tuple(re.sub(f"^{re.escape(value)}=", "*=", entry) for entry in options.types)

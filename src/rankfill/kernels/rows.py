@@ -66,10 +66,8 @@ class Pattern:
     @cached_property
     def blocks(self) -> list[range]:
         """Runs of rows with equal work. The data alone fix them, never the number of threads."""
-        work = self.starts + _ROW_COST * np.arange(self.size + 1)
-        count = int(np.clip(work[-1] // (2 * _BLOCK_CELLS) * 2, 1, _MOST_BLOCKS))
-        edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
-        return [range(start, stop) for start, stop in pairwise(edges.tolist())]
+        work = self.starts[-1] + _ROW_COST * self.size
+        return even_runs(self.starts, int(np.clip(work // (2 * _BLOCK_CELLS) * 2, 1, _MOST_BLOCKS)))
 
     def transposed(self, size: int) -> tuple[Pattern, Array]:
         """The pattern by the other axis, of `size` rows, and where its cells are in this one."""
@@ -78,6 +76,13 @@ class Pattern:
         order = np.empty(len(self.others), np.uint32 if len(others) < 2**32 else np.int64)
         _transpose(self.starts, self.others, starts, others, order)
         return Pattern(starts, others), order
+
+
+def even_runs(starts: Array, count: int) -> list[range]:
+    """At most `count` runs of rows with about equal work."""
+    work = starts + _ROW_COST * np.arange(len(starts))
+    edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
+    return [range(start, stop) for start, stop in pairwise(edges.tolist())]
 
 
 @kernel

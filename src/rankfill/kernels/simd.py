@@ -63,7 +63,8 @@ register_model(_Vector)(_VectorModel)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
+    data = context.data_model_manager[array_type].get_field_position("data")
+    return builder.gep(builder.extract_value(array, data), [position])
 
 
 def _load(builder: Any, address: Any, vector: Any) -> Any:

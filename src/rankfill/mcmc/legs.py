@@ -107,7 +107,7 @@ def spreader(workers: int | None, **options: Any) -> Any:
 @contextmanager
 def team_for(sampler: Sampler[Any], chains: int, workers: int | None) -> Iterator[Team]:
     """The caller's joblib backend if there is one; else threads, if the sampler gains from them."""
-    if workers != 1 and chosen_backend() is not None:
+    if workers != 1 and sampler.plan.portable and chosen_backend() is not None:
         import joblib
 
         def remotely(starts: list[Chain], leg: Leg) -> list[Outcome]:

@@ -55,6 +55,8 @@ class Plan:
 
     Leave it off if the state holds running moments, which would still include that part.
     """
+    portable: bool = True
+    """Whether the sampler, with its data, may be sent to the workers of a joblib backend."""
 
 
 @dataclass(frozen=True)

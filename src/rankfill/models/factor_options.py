@@ -18,7 +18,7 @@ def check_rank(rank: Any, least: int) -> int | None:
     return int(rank)
 
 
-def check_task(task: Task, name: str, rank: int) -> None:
+def check_task(task: Task, name: str, rank: int, cell_bytes: int | None = None) -> None:
     """Refuse what a factor model cannot run, before anything large is made."""
     height, width = task.observations.shape
     matrix = f"a {height:,} × {width:,} matrix"
@@ -28,7 +28,9 @@ def check_task(task: Task, name: str, rank: int) -> None:
         raise InputError(
             f"rank={rank} is more than {matrix} has. Give at most {min(height, width):,}."
         )
-    need = working_bytes(task.observations, rank, task.settings.chains or DEFAULT_CHAINS)
+    need = working_bytes(
+        task.observations, rank, task.settings.chains or DEFAULT_CHAINS, cell_bytes
+    )
     memory.require(
         need, f"{name} on {matrix}", "Give a lower rank, or drop the empty rows and columns."
     )

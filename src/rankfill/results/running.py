@@ -34,7 +34,8 @@ def _fingerprint(model: Model, task: Task) -> str:
     groups = [group.codes for group in cells.groups]
     groups += [np.zeros(0) if own is None else own.values for own in cells.features]
     digest.update(repr(sorted(cells.declared.items())).encode())
-    for array in (cells.rows, cells.cols, cells.values, *limits, *noise, *times, *groups):
+    digest.update(cells.digest())
+    for array in (*limits, *noise, *times, *groups):
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

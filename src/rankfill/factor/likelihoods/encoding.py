@@ -111,7 +111,7 @@ class Encoding:
 
     def encode(self, cells: Observations) -> tuple[Observations, Array | None]:
         """The latent cells, and the (cells,) bin of each if any is known only by its bin."""
-        dtype = np.float32 if cells.count > _SINGLE_PRECISION_CELLS else np.float64
+        dtype = latent_dtype(cells.count)
         varied = self.varied[self.types[:-1]]
         if not varied[cells.column_counts > 0].all():
             cells = cells.select(varied[cells.cols])
@@ -160,6 +160,10 @@ class Encoding:
 
     def replaced(self, old: Likelihood, new: Likelihood) -> Encoding:
         return replace(self, likelihoods=tuple(new if x is old else x for x in self.likelihoods))
+
+
+def latent_dtype(count: int) -> type[np.floating]:
+    return np.float32 if count > _SINGLE_PRECISION_CELLS else np.float64
 
 
 def first_cuts(edges: Array, bins: Array) -> Array:

@@ -19,19 +19,16 @@ from rankfill.estimates.circular import circular_columns
 from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.evidence import Evidence
 from rankfill.factor.posterior import FactorPosterior
-from rankfill.factor.sampler import FactorSampler, draws_of
-from rankfill.factor.selection import rank, trial
-from rankfill.factor.selection.start import attach
+from rankfill.factor.selection import trial
 from rankfill.factor.specification import Specification
-from rankfill.mcmc.diagnostics import watched_cells
-from rankfill.mcmc.driver import run_chains
 from rankfill.mcmc.sampler import Settings
-from rankfill.models.adaptive import findings
 from rankfill.models.adaptive.bounds import Bounds, check_bounds, given_bounds
 from rankfill.models.adaptive.directions import infer_with_directions
 from rankfill.models.adaptive.in_time import infer_in_time
 from rankfill.models.adaptive.long_side import fit_tall, fit_wide
+from rankfill.models.adaptive.sampled import sample_factors
 from rankfill.models.adaptive.setup import Setup, choose_setup
+from rankfill.models.adaptive.sharded import infer_sharded, suits_shards
 from rankfill.models.adaptive.sorting import is_sorted
 from rankfill.models.base import Inference, Task
 from rankfill.models.factor_options import check_rank, check_task
@@ -127,6 +124,11 @@ class Adaptive:
 
     def infer(self, task: Task) -> Inference:
         cells = task.observations
+        if suits_shards(cells):
+            ordered = (True, None) if isinstance(self.period, tuple) else _ORDERS[self.ordered]
+            given = self._units(task), given_bounds(self.bounds, cells)
+            if found := infer_sharded(task, Specification(self.rank, ordered), *given):
+                return found
         plain = self.rank is None and not self.types and self.units != "columns"
         plain &= self.ordered in ("auto", "both") and not isinstance(self.bounds, Mapping)
         plain &= not isinstance(self.period, tuple) and not any(cells.features)
@@ -183,32 +185,12 @@ class Adaptive:
             data = LocalBackend.plain(replace(cells, values=0 * cells.values), noise_given=True)
             data = replace(data, known_noise=data.information)
             setup = replace(setup, spec=replace(setup.spec, rank=0, ordered=(False, False)))
-        if setup.head_start is not None:
-            attach(setup.head_start, data, rng)
-        watched = watched_cells(cells, settings.seed)
-        sampler = FactorSampler(data, setup.encoding, setup.spec, watched, setup.head_start)
-        run = run_chains(sampler, settings)
-        state = run.states[0]
-        draws = draws_of(run.draws, data, settings.seed)
-        posterior = FactorPosterior(
-            draws, state.encoding, evidence.censored, findings.tail_doubt(state)
-        ).with_evidence(cells)
+        found, state = sample_factors(evidence, data, setup, settings, rng)
 
         def validation() -> tuple[Observations, FactorPosterior]:
             shown, held_out = trial.split(evidence, rng)
             return held_out, trial.from_state(shown, state, rng, threads).posterior
 
-        found = Inference(
-            posterior,
-            rank=rank.real_rank(run.states, data) if self.rank is None else self.rank,
-            noise=findings.noise_of(posterior, cells, shared=setup.spec.shared_units),
-            spectrum=findings.spectrum(state),
-            trace=run.trace,
-            diagnostics=run.diagnostics,
-            findings=findings.findings(state),
-            warnings=run.warnings + findings.warnings(evidence, state.encoding, state.signal, rng),
-            types=setup.types,
-        )
         return found, validation
 
     def _units(self, task: Task) -> str:

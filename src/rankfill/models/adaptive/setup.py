@@ -47,8 +47,12 @@ def choose_setup(
     given: Array,
     rng: np.random.Generator,
     threads: Threads,
+    excerpt: Evidence | None = None,
 ) -> Setup:
-    """`given` is (2, columns + 1) bounds. `units="numbers"` shares those of undeclared columns."""
+    """`given` is (2, columns + 1) bounds. `units="numbers"` shares those of undeclared columns.
+
+    Trials run on `excerpt`, if `evidence` is only a scattered sample.
+    """
     cells = evidence.cells
     numbers = cells.select(~np.isin(cells.cols, list(cells.declared))) if cells.declared else cells
     shared = units != "columns"
@@ -63,7 +67,7 @@ def choose_setup(
     if cells.count < _FEWEST_TO_TRY or (warped is None and not doubtful):
         return setup
 
-    part = trial.excerpt(evidence)
+    part = excerpt or trial.excerpt(evidence)
     shown, held = trial.split(part, rng)
     # Short columns are standardised by so few values that the held-out ones must not be among them.
     wide = doubtful and cells.shape[1] > cells.shape[0]
@@ -91,6 +95,12 @@ def choose_setup(
             best, setup, wide = other, replace(setup, encoding=own.encoding(warped)), False
     head_start = best.state if part is evidence else None
     return setup if wide else replace(setup, head_start=head_start, pilot=best)
+
+
+def has_one_unit(evidence: Evidence, given: Array) -> bool:
+    """Whether the values say so, or leave it open."""
+    cells = evidence.cells
+    return shares_units(cells) or _might_share(_likelihoods(evidence, False, given), cells)
 
 
 def _likelihoods(
