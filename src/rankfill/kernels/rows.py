@@ -35,7 +35,7 @@ from rankfill.kernels.simd import lanes, load, splat, store
 SINGLE_PRECISION_LIMIT = 5e4
 """Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 _BUFFER_BYTES = 20_000
-_PREFETCH_AHEAD = 12
+PREFETCH_AHEAD = 24
 _BLOCK_CELLS = 150_000
 _MOST_BLOCKS = 64
 _ROW_COST = 40
@@ -67,7 +67,7 @@ class Pattern:
     def blocks(self) -> list[range]:
         """Runs of rows with equal work. The data alone fix them, never the number of threads."""
         work = self.starts[-1] + _ROW_COST * self.size
-        return even_runs(self.starts, int(np.clip(work // (2 * _BLOCK_CELLS) * 2, 1, _MOST_BLOCKS)))
+        return even_runs(self.starts, min(max(int(work) // (2 * _BLOCK_CELLS) * 2, 1), _MOST_BLOCKS))
 
     def transposed(self, size: int) -> tuple[Pattern, Array]:
         """The pattern by the other axis, of `size` rows, and where its cells are in this one."""
@@ -80,6 +80,8 @@ class Pattern:
 
 def even_runs(starts: Array, count: int) -> list[range]:
     """At most `count` runs of rows with about equal work."""
+    if count == 1:
+        return [range(len(starts) - 1)]
     work = starts + _ROW_COST * np.arange(len(starts))
     edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
     return [range(start, stop) for start, stop in pairwise(edges.tolist())]
@@ -222,7 +224,7 @@ def _sum_row(
         for slot in range(taken):
             cell = index(start + slot)
             other = others[cell]
-            ahead = others[index(min(start + slot + _PREFETCH_AHEAD, last_cell))] * width
+            ahead = others[index(min(start + slot + PREFETCH_AHEAD, last_cell))] * width
             root = row_root * packed[index(other), index(size + 1)]
             if len(cell_weights):
                 root *= np.sqrt(cell_weights[cell])
@@ -346,12 +348,13 @@ def residuals(
     starts: Array, others: Array, values: Array, own: Array, other: Array, rows: Array, out: Array
 ) -> None:
     """out = values − own_i·other_j at the cells of rows[0]:rows[1]; both are padded alike."""
-    width, step = own.shape[1], lanes(own)
+    width, step, last = own.shape[1], lanes(own), len(others) - 1
     index = np.uint64
     for row in range(rows[0], rows[1]):
         for cell in range(starts[row], starts[row + 1]):
             base = others[index(cell)] * width
-            fitted = splat(own, 0.0)
+            ahead, fitted = others[index(min(cell + PREFETCH_AHEAD, last))] * width, splat(own, 0.0)
             for at in range(0, width, step):
+                simd.prefetch(other, ahead + at)
                 fitted += load(own, row * width + at) * load(other, base + at)
             out[index(cell)] = values[index(cell)] - simd.total(fitted)
