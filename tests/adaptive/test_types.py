@@ -228,3 +228,15 @@ def test_a_detection_limit_says_nothing_of_a_floor_at_zero(rng):
     holes = truth < limits
     lower, upper = rf.fit(np.where(holes, np.nan, truth), below=limits).interval()
     assert np.mean(((lower <= truth) & (truth <= upper))[holes]) > 0.75
+
+
+@pytest.mark.filterwarnings("ignore::rankfill.FitWarning")
+def test_a_scale_set_by_four_cells_is_not_taken_for_known():
+    """A normal predictive law would cover 80% here, since a fifth cell is Student's t."""
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(40):
+        truth = rng.normal(5, size=(5, 5)) * 10.0 ** np.arange(5)
+        holes = np.eye(5, dtype=bool)
+        lower, upper = rf.fit(np.where(holes, np.nan, truth), draws=40).interval()
+        hits.append(((lower <= truth) & (truth <= upper))[holes])
+    assert abs(np.mean(hits) - 0.9) < 2.5 * np.sqrt(0.09 / np.size(hits))

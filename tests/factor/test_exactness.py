@@ -7,11 +7,13 @@ import pytest
 from calibration import assert_calibrated, assert_miscalibrated, geweke
 
 import rankfill as rf
+from rankfill.data import shards
 from rankfill.data.observations import Observations
 from rankfill.factor import gauge, hierarchy, tails
 from rankfill.factor.backends import local
 from rankfill.factor.backends.base import Groups
 from rankfill.factor.backends.local import LocalBackend
+from rankfill.factor.backends.sharded import ShardedBackend
 from rankfill.factor.likelihoods.base import PROBIT_VARIANCE
 from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.nominal import Nominal, Tree
@@ -59,6 +61,9 @@ def mixed_encoding():
 
 
 MIXED = mixed_encoding()
+STARS = replace(
+    PLAIN, likelihoods=(Ordinal.of(np.arange(3.0)[None], np.ones((1, 3)), np.zeros((2, 1))),)
+)
 
 
 def mixed_values(z):
@@ -139,8 +144,10 @@ def scores(
     grouped=False,
     held=False,
     single=False,
+    sharded=None,
 ):
-    encoding, shape = (MIXED, (6, 6)) if mixed else (PLAIN, SHAPE)
+    """`sharded` is the encoding, of one type, of cells that are kept in shards."""
+    encoding, shape = (MIXED, (6, 6)) if mixed else (sharded or PLAIN, SHAPE)
     cuts, everywhere = encoding.latent_columns[0], np.indices(shape).reshape(2, -1)
     known = np.where(cuts == 1, np.sqrt(PROBIT_VARIANCE), np.nan)
     labelling = (Groups(CODES, 3, np.ones(shape[1], bool)),) * grouped
@@ -178,11 +185,17 @@ def scores(
         spreads = (np.outer(noise.rows, noise.cols) * weights) ** -0.5
         z = state.signal(*everywhere).reshape(shape) + spreads * rng.normal(size=shape)
         values = mixed_values(z) if mixed else np.maximum(z, LIMIT if censored else -np.inf)
-        latent, binned = encoding.encode(Observations.from_dense(np.where(SEEN, values, np.nan)))
+        if encoding is STARS:
+            values = 1.0 * STARS.likelihoods[0].cuts[0].searchsorted(z)
+        cells = Observations.from_dense(np.where(SEEN, values, np.nan))
+        latent, binned = encoding.encode(cells)
         under = np.flatnonzero(latent.values == LIMIT)
         data = LocalBackend(
             latent, known, cuts == 0, np.ones(shape[1]), binned, censored=under, groups=labelling
         )
+        if sharded:
+            sides = (shards.local_shards(cells, axis, Threads()) for axis in (0, 1))
+            return ShardedBackend.of(cells, data, encoding, *sides)
         at = latent.rows, latent.cols
         state.latent = z[at].astype(state.dtype) if mixed or censored else None
         state.residuals = (z[at] - state.signal(*at)).astype(state.dtype)
@@ -200,8 +213,7 @@ def scores(
         found = {
             "seen": signal[:, :4][SEEN][0],
             "hole": signal[:, :4][~SEEN][0],
-            "misfit": noise.precisions(data.by_row, state.dtype) @ misfit,
-            "residuals": noise.precisions(data.by_row, state.dtype) @ state.residuals**2,
+            "misfit": (noise.rows[cells.rows] * noise.cols[cells.cols]) @ misfit,
             "level": noise.level,
             "row noise": noise.rows[1],
             "column noise": noise.cols[1],
@@ -219,8 +231,13 @@ def scores(
             found |= {"ridge": own.ridges[1, 0], "slope": own.slopes[0, 1], "rate": own.rates[0, 1]}
             found["slopes"] = np.square(own.slopes).sum(axis=0) @ state.rows.prior.precision
             found["deviations"] = np.square(state.rows.factors - state.rows.prior.means()).sum()
+        if not sharded:
+            precisions = noise.precisions(data.by_row, state.dtype)
+            found |= {"misfit": precisions @ misfit, "residuals": precisions @ state.residuals**2}
         if heavy:
-            found |= {"share": noise.tails.shares[0], "classes": noise.cells.sum()}
+            found["share"] = noise.tails.shares[0]
+        if heavy and not sharded:
+            found["classes"] = noise.cells.sum()
         if grouped:
             found |= {"effect": state.terms[0].values[1, 1], "τ": state.terms[0].spreads.sum()}
         if lags is not None:
@@ -268,6 +285,14 @@ def test_it_does_so_when_an_ordered_axis_is_cut_into_runs(monkeypatch):
     monkeypatch.setattr(dynamic, "RUNS_AT_ONCE", 2)
     assert max(len(dynamic.segments(SHAPE[0], np.random.default_rng(s))) for s in range(9)) > 1
     assert_calibrated(scores(ordered=(True, False)))
+
+
+@pytest.mark.parametrize(
+    "parts", [{"sharded": PLAIN, "heavy": True}, {"sharded": STARS, "informed": True}]
+)
+def test_it_does_so_on_shards(parts, monkeypatch):
+    monkeypatch.setattr(shards, "FEWEST_SHARDS", 3)
+    assert_calibrated(scores(**parts))
 
 
 def test_a_sweep_whose_draws_are_too_narrow_fails(monkeypatch):

@@ -81,3 +81,15 @@ def test_coupled_rows_match_one_dense_system(size, dtype):
         noise = np.linalg.solve(np.linalg.cholesky(system).T, normals[first:stop].ravel())
         expected[first:stop] = (np.linalg.solve(system, side) + noise).reshape(-1, size)
     np.testing.assert_allclose(out, expected, atol=500 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("size", [3, 17, 33])
+def test_coarse_sums_stay_far_within_the_posterior_spread(size):
+    rng = np.random.default_rng(size)
+    _, cells, pattern = random_cells(rng, (41, 400))
+    given = pattern, np.float32(cells.values), pack(rng.standard_normal((400, size), np.float32))
+    exact, coarse = np.zeros((2, 41, size), np.float32)
+    for out in (exact, coarse):
+        precision = np.ones((1, size), np.float32)
+        solve_rows(*given, range(41), out, precision=precision, coarse=out is coarse)
+    assert np.abs((coarse - exact) * np.sqrt(1 + pattern.counts[:, None])).max() < 0.1

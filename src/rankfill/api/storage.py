@@ -45,6 +45,7 @@ REGISTRY = {
     "LowRankEstimate": "estimates.low_rank:LowRankEstimate",
     "FactorLaw": "factor.posterior:FactorPosterior",
     "FactorDraws": "factor.draws:FactorDraws",
+    "Quantised": "factor.quantised:Quantised",
     "Regressors": "factor.cold_start:Regressors",
     "Trend": "factor.cold_start:Trend",
     "MaskFeatures": "factor.priors.mask:MaskFeatures",

@@ -19,6 +19,7 @@ from rankfill.data.features import Features
 from rankfill.data.observations import Observations
 from rankfill.factor.backends.base import Backend
 from rankfill.factor.priors.mask import MaskFeatures
+from rankfill.factor.quantised import Stored
 
 _CHUNK_CELLS = 2**13
 _DONORS = 256
@@ -87,34 +88,36 @@ class Regressors:
             ]
         return values.astype(self.slopes.dtype)
 
-    def fill_in(self, own: Array, crossing: Array, data: Backend, axis: int, seed: int) -> None:
+    def fill_in(self, own: Stored, crossing: Stored, data: Backend, axis: int, seed: int) -> None:
         """Add the regression to the lines without cells, in (draws, lines, 1 + rank) factors.
 
         With a mask, both sides have one more factor after those, which is zero so far.
         """
-        counts, given = data.counts[axis], self.given
-        empty, size, rng = (
-            np.flatnonzero(counts == 0),
-            self.slopes.shape[2],
-            np.random.default_rng(seed),
-        )
-        expected = self.without_cells(given[empty]).astype(own.dtype)
-        firsts = rng.integers(len(self.donors), size=len(empty))
-        for at, (draw, slopes) in enumerate(zip(own, self.slopes, strict=True)):
+        empty, size = np.flatnonzero(data.counts[axis] == 0), self.slopes.shape[2]
+        expected = self.without_cells(self.given[empty]).astype(own.dtype)
+        firsts = np.random.default_rng(seed).integers(len(self.donors), size=len(empty))
+        gains = None if self.mask is None else self._gains(crossing, data, axis)
+        spare = -1 if axis else size  # Each side's lines without cells have a factor of their own.
+        for at, slopes in enumerate(self.slopes):
+            draw, partners = own[at], crossing[at]
             # Each line takes the donors in turn, and with both signs, so that they average out.
             scatter = (-1) ** at * self.donors @ slopes[len(self.centre) :]
             draw[empty, :size] += expected @ slopes + scatter[(firsts + at // 2) % len(scatter)]
-        if self.mask is None:
-            return
-        surprises = self.mask.values - self.without_cells(given)[:, len(self.centre) :]
-        scales = [np.ones(len(counts)), 1 / data.counts[1 - axis].clip(1)]
+            if gains is not None:
+                draw[empty, spare], partners[:, spare] = 1, gains
+            own[at], crossing[at] = draw, partners
+
+    def _gains(self, crossing: Stored, data: Backend, axis: int) -> Array:
+        """(crossing lines,) the mean signal that each gains by its choice of cells."""
+        assert self.mask is not None
+        given, size, gains = len(self.centre), self.slopes.shape[2], []
+        surprises = self.mask.values - self.without_cells(self.given)[:, given:]
+        scales = [np.ones(len(surprises)), 1 / data.counts[1 - axis].clip(1)]
         chosen = data.scaled_mask(*scales[:: 1 - 2 * axis]).times(surprises, transposed=not axis)
-        gains = []
-        for pick in np.linspace(0, len(own) - 1, _AVERAGED_DRAWS).astype(int):
-            shifts = chosen @ self.slopes[pick, len(self.centre) :]
+        for pick in np.linspace(0, len(crossing) - 1, _AVERAGED_DRAWS).astype(int):
+            shifts = chosen @ self.slopes[pick, given:]
             gains.append(shifts[:, 0] + (shifts[:, 1:] * crossing[pick, :, 1:size]).sum(axis=1))
-        spare = -1 if axis else size  # Each side's lines without cells have a factor of their own.
-        own[:, empty, spare], crossing[:, :, spare] = 1, np.mean(gains, axis=0)
+        return np.asarray(np.mean(gains, axis=0))
 
     def fitted(self, pick: int) -> Array:
         """(lines, 1 + rank) the regression in one draw."""
@@ -141,11 +144,11 @@ class Trend:
     """(columns + 1,) the variance that remains for a row without cells."""
 
     @classmethod
-    def of(cls, own: Regressors, right: Array, picks: Array) -> Trend:
+    def of(cls, own: Regressors, right: Stored, picks: Array) -> Trend:
         """`right` is (draws, columns, 1 + rank)."""
-        slopes, right = own.slopes[picks], right[picks, :, : own.slopes.shape[2]]
-        right[:, :, 0] = 1
-        loadings = np.tensordot(right, slopes, ((0, 2), (0, 2))) / len(picks)
+        slopes, factors = own.slopes[picks], right[picks, :, : own.slopes.shape[2]]
+        factors[:, :, 0] = 1
+        loadings = np.tensordot(factors, slopes, ((0, 2), (0, 2))) / len(picks)
         loadings = np.vstack([loadings, loadings.mean(axis=0)])
         variances = np.mean((loadings[:, len(own.centre) :] @ own.donors.T) ** 2, axis=1)
         mask = own.mask and replace(own.mask, values=own.mask.values[:0].copy())

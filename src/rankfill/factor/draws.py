@@ -10,6 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.factor.cold_start import Regressors
 from rankfill.factor.latent import Marginal
+from rankfill.factor.quantised import Stored, of_lines
 from rankfill.kernels.draws import paired_signal
 from rankfill.kernels.noise import cell_uniforms
 
@@ -36,9 +37,9 @@ class FactorDraws:
     """
 
     chains: int
-    left: Array
+    left: Stored
     """(draws, rows, 1 + rank): offsets, then factors."""
-    right: Array
+    right: Stored
     """(draws, columns, 1 + rank)."""
     row_variances: Array
     """(draws, rows); a cell's noise variance is this times `column_variances` times a tail."""
@@ -104,7 +105,7 @@ class FactorDraws:
     @cached_property
     def _loadings(self) -> Array:
         """(draws, 1 + rank, columns): 1, which the rows' offsets multiply, then the factors."""
-        loadings = self.right.transpose(0, 2, 1).copy()
+        loadings = self.right[:].transpose(0, 2, 1).copy()
         loadings[:, 0] = 1
         return loadings
 
@@ -127,10 +128,22 @@ class FactorDraws:
             picks = np.linspace(0, count - 1, min(count, _AVERAGED_DRAWS))
         picks = np.array(picks, np.int64)
         rows, cols = self._seen(rows, 0, picks), self._seen(cols, 1, picks)
-        draws = paired_signal(self.left, self.right, rows, cols, picks % count)
+        draws = self._products(rows, cols, picks % count)
         for term in self.terms:
             draws += term.values[*term.at(picks[:, None] % count, rows), cols]
         return draws
+
+    def _products(self, rows: Array, cols: Array, picks: Array) -> Array:
+        """As `paired_signal`."""
+        if isinstance(self.left, np.ndarray) and isinstance(self.right, np.ndarray):
+            return paired_signal(self.left, self.right, rows, cols, picks)
+        out = np.empty((len(picks), rows.shape[1]), self.left.dtype)
+        places = np.arange(rows.shape[1])[None]
+        for at, pick in enumerate(picks):
+            sides = ((self.left, rows), (self.right, cols))
+            left, right = (of_lines(side, pick, lines[at % len(lines)]) for side, lines in sides)
+            out[at] = paired_signal(left[None], right[None], places, places, 0 * picks[:1])
+        return out
 
     def spread(self, rows: Array, cols: Array, picks: Array) -> Array:
         stored = picks[:, None] % len(self.left)

@@ -100,3 +100,15 @@ class Noise:
                 proposal - level
             )
             self.level = float(proposal if -rng.exponential() < ratio else level)
+        if row_shape < np.inf and free.all():
+            self._rebalance(spec, rng)
+
+    def _rebalance(self, spec: Specification, rng: np.random.Generator) -> None:
+        """Move a common factor between the rows and the columns, of which the data say nothing.
+
+        It is proposed from the rows' prior, and the level's enters the Metropolis ratio.
+        """
+        gain = rng.gamma(self.shapes[0] * len(self.rows)) / (self.shapes[0] * self.rows.sum())
+        ratio = -spec.prior_shape * np.log(gain) - self.prior_rate * self.level * (1 / gain - 1)
+        if -rng.exponential() < ratio:
+            self.rows, self.cols, self.level = self.rows * gain, self.cols / gain, self.level / gain

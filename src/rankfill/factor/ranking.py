@@ -17,6 +17,7 @@ from rankfill.factor.draws import FactorDraws
 from rankfill.factor.latent import Marginal
 from rankfill.factor.likelihoods.base import Monotone
 from rankfill.factor.posterior import FactorPosterior
+from rankfill.factor.quantised import Quantised
 from rankfill.kernels.top import by_line, ceilings, signal_moments
 
 _MARGIN = 5.0
@@ -31,7 +32,10 @@ class _Rows:
 
     def __init__(self, draws: FactorDraws, by_column: Array, rows: Array) -> None:
         self.draws, self.by_column, self.rows = draws, by_column, rows
-        self.by_row = by_line(draws.left, rows)
+        if isinstance(draws.left, Quantised):
+            self.by_row = by_line(draws.left[:, rows], np.arange(len(rows)))
+        else:
+            self.by_row = by_line(draws.left, rows)
         self.places, self.moments = np.full(1, np.iinfo(np.int64).max), np.zeros((2, 1))
 
     def marginal(self, rows: Array, cols: Array) -> Marginal:
@@ -109,7 +113,7 @@ def screen_of(estimate: object) -> Screen | None:
         np.array([spread * scale, (log - log.min()) / width], np.float32)
         for spread, scale, log in zip(spreads, (margin * steps, 1), logs, strict=True)
     )
-    by_column = by_line(draws.right, np.arange(len(right)))
+    by_column = by_line(draws.right[:], np.arange(len(right)))
     return Screen(
         estimate,
         by_column,

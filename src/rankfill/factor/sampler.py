@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,6 +18,7 @@ from rankfill.factor.backends.local import LocalBackend
 from rankfill.factor.cold_start import Regressors
 from rankfill.factor.draws import FactorDraws, TermDraws
 from rankfill.factor.likelihoods.encoding import Encoding, first_cuts
+from rankfill.factor.quantised import Quantised, quantise
 from rankfill.factor.selection import empirical_bayes, search
 from rankfill.factor.selection.empirical_bayes import Averages
 from rankfill.factor.selection.merge import merge
@@ -26,6 +28,7 @@ from rankfill.factor.specification import Specification
 from rankfill.factor.state import State
 from rankfill.factor.sweep import sweep
 from rankfill.mcmc.sampler import Phase, Plan, Statistics
+from rankfill.mcmc.store import DEFAULT_BUDGET, NEEDED_DRAWS
 
 _TRACED_CELLS = 5_000
 THREADED_CELLS = 20_000
@@ -51,6 +54,8 @@ class FactorSampler:
     """Rows and columns of the data."""
     head_start: State | None = None
     """A state whose search the first chain continues."""
+    memory: int | None = None
+    """The budget for stored draws, if one was given."""
 
     @property
     def plan(self) -> Plan:
@@ -58,7 +63,8 @@ class FactorSampler:
         most = int(np.clip(2e8 / count, 400, 2000))  # Enough for all but a stuck chain.
         threaded = count >= THREADED_CELLS
         portable = isinstance(self.data, LocalBackend)
-        return Plan(16, 100, most, search.MOST_SWEEPS, threaded, discard=True, portable=portable)
+        lengths = (4, 64) if self.data.is_large else (16, 100)
+        return Plan(*lengths, most, search.MOST_SWEEPS, threaded, discard=True, portable=portable)
 
     def start(self, rng: np.random.Generator) -> State:
         return start(self.data, self.encoding, self.spec, rng)
@@ -71,6 +77,12 @@ class FactorSampler:
             empirical_bayes.hold(states)
             return True
         merge(states, self.data)
+        crowded = NEEDED_DRAWS * 4 * max(self.data.shape) * states[0].rank > (
+            self.memory or DEFAULT_BUDGET
+        )
+        if crowded and all(self.data.allows_rounding(state) for state in states):
+            for state in states:
+                state.quantised = int(np.argmax(self.data.shape))
         if not empirical_bayes.is_needed(states[0].spec, self.data):
             return True
         for state in states:
@@ -138,17 +150,24 @@ def kept(state: State) -> dict[str, Array]:
             draw[f"slopes {axis}"] = side.prior.regression.slopes.astype(state.dtype)
             if side.prior.regression.design.unknown_masks:  # Room for `Regressors.fill_in`.
                 draw |= {name: np.pad(draw[name], ((0, 0), (0, 1))) for name in ("rows", "cols")}
+    if state.quantised is not None:
+        name = ("rows", "cols")[state.quantised]
+        draw |= {f"quantised {part}": own for part, own in quantise(draw.pop(name)).items()}
     return draw | {f"term {at}": term.values for at, term in enumerate(state.terms)}
 
 
 def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDraws:
     """From (chains, draws, ...) arrays of what `kept` gives. Group effects are the first terms."""
-    flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in stored.items()}
+    flat: dict[str, Any] = {
+        name: each.reshape(-1, *each.shape[2:]) for name, each in stored.items()
+    }
+    for name in {"rows", "cols"} - set(flat):
+        flat[name] = Quantised(*(flat[f"quantised {part.name}"] for part in fields(Quantised)))
     indices = dict(enumerate(groups.codes for groups in data.groups))
     terms = [name for name in flat if name.startswith("term")]
     regressors = [_regressors(flat, data, axis, seed) for axis in (0, 1)]
     return FactorDraws(
-        chains=len(stored["rows"]),
+        chains=len(stored["row_variances"]),
         left=flat["rows"],
         right=flat["cols"],
         row_variances=flat["row_variances"],
@@ -161,7 +180,7 @@ def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDra
     )
 
 
-def _regressors(flat: dict[str, Array], data: Backend, axis: int, seed: int) -> Regressors | None:
+def _regressors(flat: dict[str, Any], data: Backend, axis: int, seed: int) -> Regressors | None:
     """A side's regression, which this adds to the draws of its lines without cells."""
     if (slopes := flat.get(f"slopes {axis}")) is None:
         return None

@@ -70,6 +70,8 @@ class State:
     sweeps: int = 0
     dither: Array | float = 0.0
     """Standard noise for the watched cells."""
+    quantised: int | None = None
+    """The axis whose stored draws take a byte a number."""
     search: Any = None
     """What selection remembers, until it ends."""
 

@@ -31,9 +31,9 @@ def sweep(state: State, data: Backend, rng: np.random.Generator, threads: Thread
     for term in state.terms:
         assert isinstance(data, LocalBackend)
         term.update(state, data, rng, threads)
-    # In sparse data the noise takes passes of its own, and once found it hardly moves the factors.
-    slow = state.search is None and state.spec.shared_units and is_sparse(data.cells)
-    if not data.noise_given and (turn == 0 or not slow):
+    # In large sparse data the noise hardly moves the factors, and takes passes of its own.
+    slow = state.spec.shared_units and data.is_large and is_sparse(data.cells)
+    if not data.noise_given and not (slow and turn % (2 if state.search else _SLOW_PERIOD)):
         residuals = data.residuals(state, rng, threads)
         noise.update(data, residuals, state.spec, rng, threads, shapes_too=turn == 0)
     # A column with next to no noise is a factor, whose ties to the others only shears can move.

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.kernels.compile import kernel
-from rankfill.kernels.simd import lanes, load, splat, store
+from rankfill.kernels.simd import PREFETCH_AHEAD, lanes, load, prefetch, splat, store
 
 
 @kernel
@@ -12,13 +12,15 @@ def add_product(
     starts: Array, others: Array, values: Array, block: Array, out: Array, transposed: bool
 ) -> None:
     """out += M·block, or Mᵀ·block."""
-    width, step, index = block.shape[1], lanes(block), np.uint64
+    width, step, index, last = block.shape[1], lanes(block), np.uint64, len(others) - 1
     for row in range(len(starts) - 1):
         base = row * width
         for cell in range(starts[row], starts[row + 1]):
             weight, other = splat(block, values[index(cell)]), others[index(cell)] * width
             source, target = (base, other) if transposed else (other, base)
+            ahead = others[index(min(cell + PREFETCH_AHEAD, last))] * width
             for at in range(0, width, step):
+                prefetch(out if transposed else block, ahead + at)
                 store(out, target + at, load(out, target + at) + weight * load(block, source + at))
 
 

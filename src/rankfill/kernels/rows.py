@@ -30,12 +30,11 @@ from rankfill.kernels.lanes import (
     row_start,
     subtract_forward,
 )
-from rankfill.kernels.simd import lanes, load, splat, store
+from rankfill.kernels.simd import PREFETCH_AHEAD, lanes, load, splat, store
 
 SINGLE_PRECISION_LIMIT = 5e4
 """Beyond this ratio of a row's data precision to its prior's, float32 loses the prior."""
 _BUFFER_BYTES = 20_000
-PREFETCH_AHEAD = 24
 _BLOCK_CELLS = 150_000
 _MOST_BLOCKS = 64
 _ROW_COST = 40
@@ -67,7 +66,9 @@ class Pattern:
     def blocks(self) -> list[range]:
         """Runs of rows with equal work. The data alone fix them, never the number of threads."""
         work = self.starts[-1] + _ROW_COST * self.size
-        return even_runs(self.starts, min(max(int(work) // (2 * _BLOCK_CELLS) * 2, 1), _MOST_BLOCKS))
+        return even_runs(
+            self.starts, min(max(int(work) // (2 * _BLOCK_CELLS) * 2, 1), _MOST_BLOCKS)
+        )
 
     def transposed(self, size: int) -> tuple[Pattern, Array]:
         """The pattern by the other axis, of `size` rows, and where its cells are in this one."""
@@ -135,6 +136,7 @@ def solve_rows(
     relax: float = 0.0,
     coupling: Array | None = None,
     segments: Array | None = None,
+    coarse: bool = False,
 ) -> None:
     """Solve for the `chosen` rows, into those rows of the (rows, size) array `out`.
 
@@ -146,11 +148,13 @@ def solve_rows(
     `segments` (count, 2) lists runs of the chosen rows, as first and stop, to be solved as one
     system each and in place of the rest. `coupling` (len(chosen), size) is then the diagonal block
     of precision between each row and the next.
+
+    `coarse` allows each weighted x_j and y_ij to be rounded to 8 bits, where that is quicker.
     """
     size, dtype = out.shape[1], out.dtype
     nothing, zeros = np.empty(0, dtype), np.zeros((1, size), dtype)
     width = packed.shape[1]
-    buffered = max(32, _BUFFER_BYTES // (width * dtype.itemsize))
+    buffered = max(32, _BUFFER_BYTES // (width * dtype.itemsize) // 2 * 2)
     per_line = simd.padded(1, dtype)
     grams = simd.aligned_zeros((per_line * (size + 9), width), dtype).reshape(per_line, -1, width)
     if segments is None:
@@ -175,30 +179,31 @@ def solve_rows(
         grams,
         simd.aligned_empty((longest + 2, entries(size) * per_line), dtype),
         float(np.finfo(dtype).eps),
+        (coarse and simd.PAIRS_ARE_QUICKER and dtype == np.float32) or None,
     )
 
 
 @in_place
 @helper
-def _add_products(gram: Array, buffer: Array, count: int, size: int) -> None:
+def _add_products(gram: Array, buffer: Array, count: int, size: int, paired: bool | None) -> None:
     """Add the lower triangle of bufferᵀ·buffer, down to row `size`, which is the right side."""
     width, step = buffer.shape[1], lanes(buffer)
     for top in range(0, size + 1, 8):
         reach = min(top + 8, size)
         if top + 2 > size and 2 * step < reach <= 3 * step:
-            _tile_2x3(gram, buffer, count, width, top, 0)
+            _tile_2x3(gram, buffer, count, width, top, 0, paired)
             continue
         for left in range(0, reach, 2 * step):
             double = left + step < reach
             if top + 4 > size:
                 if double:
-                    _tile_4x2(gram, buffer, count, width, top, left)
+                    _tile_4x2(gram, buffer, count, width, top, left, paired)
                 else:
-                    _tile_4x1(gram, buffer, count, width, top, left)
+                    _tile_4x1(gram, buffer, count, width, top, left, paired)
             elif double:
-                _tile_8x2(gram, buffer, count, width, top, left)
+                _tile_8x2(gram, buffer, count, width, top, left, paired)
             else:
-                _tile_8x1(gram, buffer, count, width, top, left)
+                _tile_8x1(gram, buffer, count, width, top, left, paired)
 
 
 @in_place
@@ -214,6 +219,7 @@ def _sum_row(
     size: int,
     buffer: Array,
     gram: Array,
+    paired: bool | None,
 ) -> None:
     """gram += Σ w·(x, y − offset)(x, y − offset)ᵀ over the cells first:stop."""
     width, step, last_cell = packed.shape[1], lanes(packed), len(others) - 1
@@ -238,7 +244,13 @@ def _sum_row(
             buffer[index(slot), index(size)] = root * (
                 values[cell] - packed[index(other), index(size)]
             )
-        _add_products(gram, buffer, taken, size)
+        if paired is not None:
+            for at in range(taken * width, (taken + taken % 2) * width, step):
+                store(buffer, at, splat(buffer, 0.0))
+            taken = (taken + 1) // 2
+            for at in range(0, taken * width, step):
+                store(buffer, at, simd.pair(load(buffer, at), load(buffer, taken * width + at)))
+        _add_products(gram, buffer, taken, size, paired)
 
 
 @in_place
@@ -262,6 +274,7 @@ def _solve_rows(
     grams: Array,
     systems: Array,
     epsilon: float,
+    paired: bool | None,
 ) -> None:
     first_row, stride = chosen
     size, step, index, real = out.shape[1], lanes(packed), np.uint64, out.dtype.type
@@ -303,6 +316,7 @@ def _solve_rows(
                     size,
                     buffer,
                     gram,
+                    paired,
                 )
             system = systems[turn]
             for line in range(size + 1):

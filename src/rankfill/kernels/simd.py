@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -19,9 +19,18 @@ from numpy.typing import DTypeLike
 from rankfill.arrays import Array
 
 LINE_BYTES = 64
+PREFETCH_AHEAD = 24
+"""In cells."""
 # Without AVX-512, 64-byte vectors would take two registers each and the tiles below would spill.
 _VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 _INT = ir.IntType(32)
+# AMD's cores multiply two bfloat16 in the time of one float32. Intel's gain nothing.
+PAIRS_ARE_QUICKER = bool(
+    binding.get_host_cpu_features().get("avx512bf16")
+    and binding.get_host_cpu_name().startswith("znver")
+    and config.CPU_NAME is None
+    and config.CPU_FEATURES is None
+)
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
 
@@ -240,6 +249,27 @@ def exponent(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+@intrinsic
+def pair(_: Any, vector: Any, other: Any) -> Any:
+    """Two float32 vectors rounded to bfloat16, side by side in each lane of one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(_INT, vector.lanes)
+        high, low = (builder.add(builder.bitcast(x, integers), integers(2**15)) for x in args)
+        bits = builder.or_(builder.and_(high, integers(-(2**16))), builder.lshr(low, integers(16)))
+        return builder.bitcast(bits, args[0].type)
+
+    return vector(vector, vector), generate
+
+
+def _add_pair_products(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    integers = ir.VectorType(_INT, total.type.count)
+    kind = ir.FunctionType(total.type, [total.type, integers, integers])
+    name = "llvm.x86.avx512bf16.dpbf16ps.512"
+    pairs = (builder.bitcast(each, integers) for each in (left, right))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [total, *pairs])
+
+
 def polynomial(coefficients: Array, origin: float) -> Callable[[Any], Any]:
     """An intrinsic for Σ coefficients_k·(x − origin)^k, by Horner's rule."""
 
@@ -325,16 +355,19 @@ for _symbols, _instruction in (
 
 
 def gram_tile(height: int, vectors: int) -> Callable[..., None]:
-    """An intrinsic `(gram, rows, count, width, top, left)` that adds one tile of rowsᵀ·rows.
+    """An intrinsic `(gram, rows, count, width, top, left, paired)` that adds a tile of rowsᵀ·rows.
 
     Both arrays have rows of `width` elements. The tile has `height` rows from `top` and `vectors`
-    vectors from `left`, and stays in registers while the first `count` of `rows` go by.
+    vectors from `left`, and stays in registers while the first `count` of `rows` go by. Unless
+    `paired` is None, each of those is a `pair` of rows.
     """
 
-    def tile(_: Any, gram: Any, rows: Any, count: Any, width: Any, top: Any, left: Any) -> Any:
+    def tile(
+        _: Any, gram: Any, rows: Any, count: Any, width: Any, top: Any, left: Any, paired: Any
+    ) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
             vector = context.get_value_type(_Vector(gram.dtype))
-            count, width, top, left = args[2:]
+            count, width, top, left = args[2:6]
             index = count.type
             down = [builder.add(top, index(step)) for step in range(height)]
             across = [builder.add(left, index(step * vector.count)) for step in range(vectors)]
@@ -351,11 +384,15 @@ def gram_tile(height: int, vectors: int) -> Callable[..., None]:
                 for row in down:
                     factor = _splat(builder, builder.load(builder.gep(start, [row])), vector)
                     for part, slot in zip(parts, running, strict=False):
-                        added = _call(builder, "fmuladd", factor, part, builder.load(slot))
+                        terms = factor, part, builder.load(slot)
+                        if paired == types.none:
+                            added = _call(builder, "fmuladd", *terms)
+                        else:
+                            added = _add_pair_products(builder, *terms)
                         builder.store(added, slot)
             for place, slot in zip(places, sums, strict=True):
                 _store(builder, place, builder.load(slot))
 
-        return types.none(gram, rows, *[types.intp] * 4), generate
+        return types.none(gram, rows, *[types.intp] * 4, paired), generate
 
     return intrinsic(tile)

@@ -12,7 +12,7 @@ from rankfill.data import memory
 DEFAULT_BUDGET = 2**30
 _LARGEST_DEFAULT = 2**32
 FEWEST_DRAWS = 2
-_NEEDED_DRAWS = 160
+NEEDED_DRAWS = 160
 """Over all chains. Fewer seldom pass the test of convergence, which the stored draws must."""
 _LEG_BYTES = 2**24
 _WATCHED_ROWS = (512, 2**14)
@@ -60,7 +60,7 @@ class DrawStore:
         """An empty store for up to `length` draws a chain, in `budget` bytes if that allows two."""
         size = max(1, chains * sum(array.nbytes for array in draw.values()))
         if budget is None:
-            budget = default_budget(size * length, size * min(length, _NEEDED_DRAWS // chains))
+            budget = default_budget(size * length, size * min(length, NEEDED_DRAWS // chains))
         capacity = min(length, max(FEWEST_DRAWS, min(budget, _ceiling(budget)) // size))
         shapes = {name: array.shape for name, array in draw.items()}
         buffers = {

@@ -19,6 +19,9 @@ from rankfill.threads import Threads
 if TYPE_CHECKING:
     from rankfill.factor.state import State
 
+_LARGE = 500_000
+_COARSE_PRECISION = 100
+
 Job = Callable[[], tuple[range, dict[str, Any]]]
 """Gives some lines, and their prior as `solve_rows` takes it."""
 
@@ -77,6 +80,15 @@ class Backend(ABC):
     @property
     def shape(self) -> tuple[int, int]:
         return self.cells.shape
+
+    @property
+    def is_large(self) -> bool:
+        """Whether one draw says enough for selection, and a sweep costs more than compiling."""
+        return self.cells.count >= _LARGE
+
+    def allows_rounding(self, state: State) -> bool:
+        """Rounding to bfloat16 adds 10⁻⁶ of the data's variance, which the noise must dwarf."""
+        return self.is_large and bool(np.quantile(state.noise.cols, 0.99) < _COARSE_PRECISION)
 
     @cached_property
     def counts(self) -> tuple[Array, Array]:

@@ -101,11 +101,12 @@ class LocalBackend(Backend):
     ) -> None:
         noise, targets = state.noise, self.targets(state)
         lines = (noise.rows, noise.cols)
+        options: dict[str, Any] = {"relax": relax, "coarse": self.allows_rounding(state)}
         for axis, side in enumerate(state.sides):
             design = as_design(state.sides[1 - axis].factors, lines[1 - axis])
             jobs = side.prior.jobs(side.factors, self.pattern(axis).blocks, rng)
             weights = (lines[axis], noise.cells)
-            self.solve(axis, jobs, targets, design, weights, side.factors, rng, threads, relax)
+            self.solve(axis, jobs, targets, design, weights, side.factors, rng, threads, **options)
         partners = as_partners(state.cols.factors)
         passes.subtract(self.by_row, targets, design, partners, state.residuals, threads)
 
@@ -127,14 +128,15 @@ class LocalBackend(Backend):
         out: Array,
         rng: np.random.Generator | None,
         threads: Threads,
-        relax: float = 0.0,
+        **options: Any,
     ) -> None:
         """Write a draw of the side's normal conditional to `out`, or without `rng` its mean.
 
-        `weights` are the noise precisions of the side's lines, and of single cells.
+        `weights` are the noise precisions of the side's lines, and of single cells. `options` go
+        to `solve_rows`.
         """
         pattern, values = self.pattern(axis), self.along(axis, targets)
-        shared: dict[str, Any] = {"row_weights": weights[0].astype(out.dtype), "relax": relax}
+        shared: dict[str, Any] = options | {"row_weights": weights[0].astype(out.dtype)}
         shared["cell_weights"] = None if weights[1] is None else self.along(axis, weights[1])
         # Each job has a stream of its own, so the draw does not depend on the threads.
         seeds = rng.integers(2**63, size=len(jobs)) if rng is not None and len(jobs) > 1 else None

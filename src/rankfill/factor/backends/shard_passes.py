@@ -62,7 +62,7 @@ class Pass:
     edges: Array
     stream: Stream
 
-    def draw(self, relax: float, shard: Shard, part: tuple[Any, ...]) -> Array:
+    def draw(self, options: dict[str, Any], shard: Shard, part: tuple[Any, ...]) -> Array:
         """The lines' new factors. `part` goes on with their prior and a seed."""
         factors, weights, prior, seed = part
         out, rng = np.array(factors), np.random.Generator(np.random.SFC64(seed))
@@ -74,8 +74,8 @@ class Pass:
             own["normals"] = standard_normals(rng, out[lines].shape, out.dtype)
             own["row_weights"] = weights[lines].astype(out.dtype)
             own["cell_weights"] = drawn and drawn.noise.cells
-            given = (cells.pattern, latent, self._design, range(cells.pattern.size), out[lines])
-            solve_rows(*given, relax=relax, **own)
+            every = range(cells.pattern.size)
+            solve_rows(cells.pattern, latent, self._design, every, out[lines], **(own | options))
         return out
 
     def squares(self, shard: Shard, part: list[Array]) -> Array:

@@ -55,12 +55,13 @@ class ShardedBackend(Backend):
     def draw_factors(
         self, state: State, relax: float, rng: np.random.Generator, threads: Threads
     ) -> None:
+        options = {"relax": relax, "coarse": self.allows_rounding(state)}
         for axis, (side, shards) in enumerate(zip(state.sides, self.shards, strict=True)):
             work, parts = self.prepared(state, axis, new_stream(rng))
             jobs = side.prior.jobs(side.factors, shards.lines, rng)
             seeds = rng.integers(2**63, size=len(jobs))
             given = {at: (*parts[at], job()[1], seeds[at]) for at, job in enumerate(jobs)}
-            np.concatenate(shards.map(partial(work.draw, relax), given), out=side.factors)
+            np.concatenate(shards.map(partial(work.draw, options), given), out=side.factors)
 
     def prepared(self, state: State, axis: int, stream: Stream) -> tuple[Pass, Parts]:
         """A pass over the lines of `axis`, and each shard's own factors and noise precisions."""

@@ -16,6 +16,7 @@ from rankfill.factor.likelihoods.base import (
     Monotone,
     Query,
     probit_information,
+    weighted_moments,
 )
 from rankfill.factor.likelihoods.bounds import SIDES, Bounds
 
@@ -138,7 +139,8 @@ class Ordinal(Monotone):
     def refitted(self, replicates: Array, types: Array) -> Ordinal:
         """A step of stochastic EM toward cuts at which replicates of z have the data's shares.
 
-        Two levels leave nothing to learn beyond the column's offset.
+        Only their spacing is learned. Their place and spread are the offset's and the noise's to
+        fit, and would else drift with them.
         """
         counts = np.bincount(types, minlength=len(self.cuts))[:, None]
         ordered = replicates[np.lexsort((replicates, types))]
@@ -146,6 +148,12 @@ class Ordinal(Monotone):
         found = np.interp(places, np.arange(len(ordered)), ordered)
         rarer = counts * np.minimum(self.below, 1 - self.below) * (self.sizes[:, None] > 1)
         trust = rarer / (rarer + 10)
+        cuts, weights = np.where(trust > 0, self.cuts, 0), trust * normal_density(ndtri(self.below))
+        weights /= weights.sum(axis=1, keepdims=True).clip(1e-300)
+        (centre, variance), (middle, spread) = (
+            weighted_moments(each.T, weights.T)[..., None] for each in (cuts, found)
+        )
+        found = centre + (found - middle) * np.sqrt(variance / spread.clip(1e-300))
         # Damping by the rarer side's count could reorder neighbours.
         least = _LEAST_GAP * np.arange(self.cuts.shape[1])
         moved = np.maximum.accumulate((1 - trust) * self.cuts + trust * found - least, axis=1)

@@ -82,8 +82,11 @@ class Regression:
         return cls(design, np.zeros((len(design.groups), size)), ridges, np.ones((2, 2)))
 
     def fitted(self, dtype: np.dtype[np.floating]) -> Array:
-        """(lines, 1 + rank)."""
-        return np.asarray(self.design.values @ self.slopes.astype(dtype))
+        """(lines, 1 + rank), which a sweep asks for several times. Never write to it."""
+        slopes, (last, fitted) = self.slopes.astype(dtype), vars(self).get("_last", (None, None))
+        if last is None or last.dtype != dtype or not np.array_equal(slopes, last):
+            vars(self)["_last"] = slopes, (fitted := self.design.values @ slopes)
+        return np.asarray(fitted)
 
     def forms(self) -> Array:
         """(2, 1 + rank, 1 + rank): the slopes' energies under the two sets of ridges."""

@@ -20,6 +20,8 @@ from rankfill.linalg.sparse import Operator
 from rankfill.threads import Threads
 
 _NARROW = 200
+_LEAST_GAIN = 3e-4
+"""The share by which a factor must lower the squared error."""
 FEW_LINES = 16
 """With no more rows or columns, random signs leave as large a spectrum as real factors do."""
 
@@ -69,7 +71,7 @@ def count_real(energies: Array, data: Backend) -> int:
     """How many factors clear the threshold, and lower the error enough to pay their way."""
     clear = energies > clearance(data)
     gains = (energies - 1) ** 2 / np.maximum(energies, 1) * threshold_variance(data)
-    return int((clear & (gains > 3e-4)).sum())
+    return int((clear & (gains > _LEAST_GAIN)).sum())
 
 
 def spare(data: Backend) -> int:

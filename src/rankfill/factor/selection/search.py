@@ -53,6 +53,8 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     blind = first and min(data.shape) <= rank.FEW_LINES
     # Nor has it much on the residuals of a probit, which are mostly the draws' own noise.
     blind |= bool(data.information @ data.cells.column_counts < 0.7 * data.cells.count)
+    # The mask reveals factors that are too weak for it. In large data, few that matter are.
+    blind |= not data.is_large and any(side.prior.uses_mask for side in state.sides)
     changed |= _review_rank(state, data, history, falling, rng, force=by_factors or blind)
     if not first and not by_factors:
         growing = state.rank > before or falling > _SETTLING
@@ -64,7 +66,8 @@ def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     _anchor_priors(state, data)
     if changed or falling > 0.02 + 3 / np.sqrt(data.cells.count):
         history.unchanged = 0
-    history.settled = bool(history.unchanged >= np.clip(5e5 / data.cells.count, 16, 32))
+    quiet = _PERIOD if data.is_large else np.clip(5e5 / data.cells.count, 16, 32)
+    history.settled = bool(history.unchanged >= quiet)
     return history.settled
 
 
@@ -117,7 +120,7 @@ def _review_rank(
             side.prior.update_variances(side.factors, rng, Threads(), shape_too=False)
     # A series of its own is told from a column's noise by its order alone.
     most = min(data.shape) - 1 + (order.is_dynamic(state.rows) and not state.spec.row_offsets)
-    room = min(most - state.rank, max(_FIRST_FACTORS, state.rank))
+    room = min(most - state.rank, max(_FIRST_FACTORS * (1 + data.is_large), state.rank))
     # While the noise falls, the residuals show the errors of strong factors rather than new ones.
     settling = falling > (_SETTLING if weakest > _WELL_SEPARATED else 0.7) and state.rank > 0
     if settling or room <= 0 or history.stalls >= 2:
