@@ -102,13 +102,11 @@ def pictures(page):
 
 
 def cluster(page):
-    figure, all_axes = plt.subplots(2, 4, figsize=(8, 2.8), layout="constrained")
-    rows = {"given": page.stack, "denoised": [fit.denoised() for fit in page.fits]}
-    for row, (title, matrices) in zip(all_axes, rows.items(), strict=True):
-        row[0].set_ylabel(title)
-        for axes, matrix in zip(row, matrices, strict=True):
-            axes.imshow(matrix.T, vmin=-3, vmax=3)
-            axes.set(xticks=[], yticks=[])
+    figure, all_axes = plt.subplots(1, 2, figsize=(8, 2.3), layout="constrained")
+    shown = {"given": page.fit.observations.dense(), "denoised": page.fit.denoised()}
+    for axes, (title, matrix) in zip(all_axes, shown.items(), strict=True):
+        axes.imshow(matrix.T, vmin=-3, vmax=3)
+        axes.set(title=title, xticks=[], yticks=[])
     return figure
 
 

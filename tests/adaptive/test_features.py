@@ -171,3 +171,13 @@ def test_features_that_do_not_match_are_refused():
             rf.fit(matrix, column_features=features)
     with pytest.raises(rf.InputError, match=r"need rf\.Adaptive"):
         rf.fit(data, rf.SoftImpute(), column_features=table)
+
+
+def test_an_unknown_film_is_like_those_that_get_rated():
+    """The many obscure films are poor, and have few of the ratings."""
+    rng, popular = np.random.default_rng(0), np.arange(100) < 15
+    rows, cols = np.nonzero(rng.random((200, 100)) < np.where(popular, 0.7, 0.02))
+    values = rng.normal(np.where(popular, 4.0, 2.0)[cols], 0.5)
+    fit = rf.fit(rf.Cells(rows.astype(str), cols.astype(str), values), rf.Adaptive(units="shared"))
+    error = 2 * np.sqrt(0.15 * 0.85 / np.prod(fit.inference.estimate.draw_shape))
+    assert abs(fit.predict("0", "new", unseen="prior") - values.mean()) < 0.15 + 3 * error

@@ -33,7 +33,7 @@ class TermDraws:
 class FactorDraws:
     """signal_ij = a_i + b_j + u_i·v_j + Σ terms_ij, in draws that run chain after chain.
 
-    An unseen row or column is, in each draw, a seen one chosen at random.
+    An unseen row or column is, in each draw, that of an observed cell chosen at random.
     """
 
     chains: int
@@ -52,6 +52,8 @@ class FactorDraws:
     terms: tuple[TermDraws, ...] = ()
     regressors: Regressors | None = None
     """Of the rows."""
+    counts: tuple[Array, Array] | None = None
+    """The cells of each row, and of each column. None takes them as equal."""
     rows_known: tuple[int, Array, Array] | None = field(default=None, repr=False)
     """The first of some whole rows, and the means and variances of their signal."""
 
@@ -163,5 +165,7 @@ class FactorDraws:
         if (lines >= 0).all():
             return seen
         count, first = (self.right if axis else self.left).shape[1], np.zeros(1, np.int64)
-        stand_ins = cell_uniforms(self.seed + 2 + axis, first, first, picks) * count
-        return np.where(seen >= 0, seen, stand_ins.astype(np.int64))
+        ends = np.cumsum(np.ones(count) if self.counts is None else self.counts[axis])
+        shares = cell_uniforms(self.seed + 2 + axis, first, first, picks)
+        stand_ins = ends.searchsorted(shares * ends[-1], "right")
+        return np.where(seen >= 0, seen, stand_ins)

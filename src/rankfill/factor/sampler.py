@@ -177,6 +177,7 @@ def draws_of(stored: Mapping[str, Array], data: Backend, seed: int) -> FactorDra
         seed=seed % 2**62,
         terms=tuple(TermDraws(indices.get(at), flat[name]) for at, name in enumerate(terms)),
         regressors=regressors[0],
+        counts=data.counts,
     )
 
 
