@@ -101,6 +101,29 @@ class Whitening:
             out[steps - lag] += self.design.filters.slopes[:, lag] ** 2 * uneven
         return out
 
+    def law(self, fill: Array, whitened: Array, factor: Array | None = None) -> Conditional:
+        """Of the holes, from any (holes,) `fill` and its `whitened` shocks, which are used up."""
+        side = -self.gradient(whitened)[self.block.holes]
+        factor = self._factor() if factor is None else factor
+        for solve in (solve_lower, solve_upper):
+            solve(factor, *self.block.envelope[1:], side)
+        return Conditional(fill + side, factor)
+
+    def _factor(self) -> Array:
+        block = self.block
+        uneven_row = np.full(len(block.kinds), -1)
+        uneven_row[block.uneven_steps] = np.arange(len(block.uneven_steps))
+        return factor_precision(
+            *block.hole_cells,
+            *block.envelope,
+            self.parameters.weights,
+            self.even_precision(),
+            uneven_row,
+            self.design.filters.slopes,
+            np.linalg.inv(self.parameters.covariances),
+            block.kinds,
+        )
+
 
 def update(
     design: Design, parameters: Parameters, fill: Array, rng: np.random.Generator | None
@@ -131,23 +154,7 @@ def update(
     whitened = whitening.whitened(errors)
     parameters.weights = shocks.step_weights(np.einsum("tj,tj->t", errors, whitened), block)
     del errors
-    side = -whitening.gradient(whitened)[block.holes]
-
-    uneven_row = np.full(len(block.kinds), -1)
-    uneven_row[block.uneven_steps] = np.arange(len(block.uneven_steps))
-    factor = factor_precision(
-        *block.hole_cells,
-        *block.envelope,
-        parameters.weights,
-        whitening.even_precision(),
-        uneven_row,
-        design.filters.slopes,
-        np.linalg.inv(parameters.covariances),
-        block.kinds,
-    )
-    for solve in (solve_lower, solve_upper):
-        solve(factor, *block.envelope[1:], side)
-    return Conditional(fill + side, factor)
+    return whitening.law(fill, whitened)
 
 
 def _covariances(design: Design, errors: Array, weights: Array, shares: Array) -> Array:

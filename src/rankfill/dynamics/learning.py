@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from rankfill.arrays import Array
 from rankfill.dynamics import conditional, seasonal
-from rankfill.dynamics.conditional import Conditional, Parameters
+from rankfill.dynamics.conditional import Conditional, Parameters, Whitening
 from rankfill.dynamics.design import Block, Design
 from rankfill.dynamics.timeline import Timeline
 
@@ -24,6 +24,7 @@ _CHEAP_CELLS = 400_000
 """A block gets further rounds while they cost no more than this many cells in all."""
 _ROUNDS_WITHOUT_LEVEL = 4
 """The level is worked out from the fill, so it would hold on to a first guess."""
+_ROUNDS_HELD = 3
 _FEWEST_WINDOWS = 12
 _LEVEL_REACH = np.arange(-2, 3)
 
@@ -91,6 +92,24 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
         means += (law.mean - means) / max(1, done + 1 + averaged - rounds)
     law.mean = means
     return Fitted(design, parameters, law, _level_doubt(design, law, rng))
+
+
+def fill_with_more_holes(fitted: Fitted, hidden: Array) -> tuple[Design, Array]:
+    """The regressors and the (steps, series) fill if `hidden` were holes, with parameters held.
+
+    The steps' weights are left out, since they have seen those cells.
+    """
+    old = fitted.design.block
+    block = replace(old, values=np.where(hidden, np.nan, old.values))
+    parameters = replace(fitted.parameters, weights=np.ones(len(hidden)))
+    filled, factor = seasonal.first_fill(block.values, block.timeline, block.periods), None
+    for _ in range(_ROUNDS_HELD):
+        design = Design.of(block, filled, level=True, filters=fitted.design.filters)
+        whitening = Whitening(design, parameters)
+        whitened = whitening.whitened(whitening.shocks(filled - design.seasonal))
+        law = whitening.law(filled[block.holes], whitened, factor)
+        filled[block.holes], factor = law.mean, law.factor
+    return design, filled
 
 
 def _filled(block: Block, fill: Array) -> Array:

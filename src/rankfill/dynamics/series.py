@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Observations
 from rankfill.dynamics import sampler, shocks, validation
+from rankfill.dynamics.correction import Correction, blended
 from rankfill.dynamics.design import EVEN, UNEVEN, Block
 from rankfill.dynamics.grid import Grid
 from rankfill.dynamics.learning import Fitted, learn
@@ -17,12 +19,12 @@ from rankfill.dynamics.posterior import SeriesPosterior, limits_of
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.signal import Residuals
 from rankfill.dynamics.stacking import Stack
+from rankfill.dynamics.validation import SPREAD_DRAWS
 from rankfill.mcmc.driver import run_chains
 from rankfill.mcmc.sampler import Run, Settings
 
 _WIDEST_BLOCK = 128
 """The cost of a step grows with the square of a block's series, and in a blackout with the cube."""
-_SPREAD_DRAWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,7 @@ class Trial:
     members: list[Array]
     """The series of each block."""
     blocks: list[Fitted]
+    corrections: list[Correction | None]
     held: validation.HeldOut
 
 
@@ -52,6 +55,7 @@ class Result:
     """(series,) standard deviations in the data's units, at each series' usual level."""
     shared_shocks: int
     rival_weight: float
+    trees_weight: float
 
 
 def try_out(series: Series, rng: np.random.Generator) -> Trial:
@@ -60,19 +64,21 @@ def try_out(series: Series, rng: np.random.Generator) -> Trial:
     hidden = validation.hide(whole.holes, rng)
     hidden[:, series.scales.spread == 0] = False
     members = _split(whole.values, np.arange(whole.values.shape[1]))
-    blocks, parts = [], []
+    blocks, corrections, parts = [], [], []
     for own in members:
         block = replace(whole, values=np.where(hidden[:, own], np.nan, whole.values[:, own]))
         blocks.append(fitted := learn(block, rng))
         held = hidden[:, own][block.holes]
         steps, places = (each[held] for each in block.hole_cells)
-        squares = sum(fitted.deviation(rng)[held] ** 2 for _ in range(_SPREAD_DRAWS))
-        spreads = np.sqrt(squares / _SPREAD_DRAWS) * Residuals.of(fitted).phase_spreads()[held]
+        squares = sum(fitted.deviation(rng)[held] ** 2 for _ in range(SPREAD_DRAWS))
+        spreads = np.sqrt(squares / SPREAD_DRAWS) * Residuals.of(fitted).phase_spreads()[held]
         actual = whole.values[steps, own[places]]
-        parts.append((steps, own[places], actual, fitted.law.mean[held], spreads))
-    return Trial(
-        members, blocks, validation.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-    )
+        corrections.append(trees := Correction.of(fitted, rng))
+        shifts, sizes = trees.at(fitted, steps, places) if trees else np.zeros((2, len(steps)))
+        spreads = blended(spreads, sizes)
+        parts.append((steps, own[places], actual, fitted.law.mean[held], spreads, shifts))
+    held_out = validation.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    return Trial(members, blocks, corrections, held_out)
 
 
 def _split(values: Array, members: Array) -> list[Array]:
@@ -104,8 +110,8 @@ def sample(
     centres, signal_spreads = np.empty((2, *whole.values.shape), np.float32)
     slots = np.full(whole.values.shape, -1, np.int32)
     noise, shared = np.empty(centres.shape[1]), 0
-    phase_spreads, hole_noise = list[Array](), list[Array]()
-    for own in trial.members:
+    phase_spreads, hole_noise, by_trees = list[Array](), list[Array](), list[ArrayLike]()
+    for own, trees in zip(trial.members, trial.corrections, strict=True):
         block = whole if len(trial.members) == 1 else replace(whole, values=whole.values[:, own])
         blocks.append(fitted := learn(block, rng, trial.blocks.pop(0)))
         residuals = Residuals.of(fitted)
@@ -119,6 +125,7 @@ def sample(
         scales = np.sqrt(np.diag(covariance))
         shared += shocks.shared_count(covariance / np.outer(scales, scales), len(centres))
         del residuals, noises
+        by_trees.append(trees.at(fitted, steps, places) if trees else np.zeros((2, len(steps))))
 
     run = run_chains(sampler.SeriesSampler(tuple(blocks)), settings)
     means, spreads = sampler.moments(run.states)
@@ -126,7 +133,9 @@ def sample(
     normals -= means.astype(np.float32)
     normals /= spreads.astype(np.float32)
     signal_shares = np.sqrt((1 - (np.concatenate(hole_noise) / spreads) ** 2).clip(0.1))
-    spreads *= np.concatenate(phase_spreads)
+    shifts, sizes = np.hstack(by_trees)
+    means += stack.trees_weight * shifts
+    spreads = blended(spreads * np.concatenate(phase_spreads), sizes)
     at = slots[whole.holes]
     centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
     stack.shift(centres, whole.holes)
@@ -136,4 +145,5 @@ def sample(
     posterior = SeriesPosterior(
         series.grid, series.scales, types, limits, firm, *laws, settings.seed
     )
-    return Result(posterior, run, noise * series.scales.slopes, shared, float(stack.weights.max()))
+    weights = float(stack.weights.max()), stack.trees_weight
+    return Result(posterior, run, noise * series.scales.slopes, shared, *weights)

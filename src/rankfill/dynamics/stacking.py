@@ -1,4 +1,4 @@
-"""Another model's fills beside those of the series, weighed on the same hidden cells."""
+"""The trees' correction and another model's fills, weighed on the hidden cells."""
 
 from __future__ import annotations
 
@@ -14,12 +14,16 @@ _MOST_LOSS = {"scattered": 0.97, "gaps": 1.1, "large": 1.25}
 """Over the rival's. Its run is short, and its full fit does better on scattered holes. But that
 mixes slowly in long gaps, and on a matrix too large to blend it takes tens of times as long."""
 _LONG_GAP = 8
+_TREES_PRIOR = (1.0, 0.4)
+"""The mean and the standard deviation of their weight."""
+_CLUSTER = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
     """Holes move from the series' mean towards the rival's, and keep their joint spread."""
 
+    trees_weight: float
     rival: Array | None
     """(steps, series) its z, or NaN where it says nothing."""
     weights: Array
@@ -30,9 +34,11 @@ class Stack:
 
     @classmethod
     def of(cls, whole: Block, held: HeldOut, rival: Array | None, *, blend: bool) -> Stack:
-        errors, weights, gains = held.actual - held.means, np.zeros(len(whole.values)), True
+        trees_weight = _trees_weight(held)
+        means = held.means + trees_weight * held.corrections
+        errors, weights, gains = held.actual - means, np.zeros(len(whole.values)), True
         if rival is not None:
-            shifts, seen = rival[held.steps, held.series] - held.means, (~whole.holes).sum(axis=1)
+            shifts, seen = rival[held.steps, held.series] - means, (~whole.holes).sum(axis=1)
             scored, theirs = ~np.isnan(shifts), errors - shifts
             informed = (seen > np.bincount(held.steps, minlength=len(seen)))[held.steps]
             shifts = np.nan_to_num(shifts) * (informed & blend)
@@ -45,12 +51,25 @@ class Stack:
             most = _MOST_LOSS[holes if blend else "large"]
             gains = _loss(errors[scored]) < most * _loss(theirs[scored])
         error = ErrorLaw.of(errors / held.spreads, held.runs)
-        return cls(rival if weights.any() else None, weights, error, gains)
+        return cls(trees_weight, rival if weights.any() else None, weights, error, gains)
 
     def shift(self, centres: Array, holes: Array) -> None:
         """Move the (steps, series) `centres` of the `holes`, in place."""
         if self.rival is not None:
             centres += self.weights[:, None] * holes * np.nan_to_num(self.rival - centres)
+
+
+def _trees_weight(held: HeldOut) -> float:
+    """The posterior mean of the errors' slope on the corrections, under a normal prior.
+
+    Its standard error is clustered by stretches of time, within which errors go together.
+    """
+    if (size := held.corrections @ held.corrections) == 0:
+        return 0.0
+    moments = np.bincount(held.steps // _CLUSTER, held.corrections * (held.actual - held.means))
+    (prior, spread), variance = _TREES_PRIOR, moments @ moments / size**2
+    slope = prior + (moments.sum() / size - prior) * spread**2 / (spread**2 + variance)
+    return max(0.0, float(slope))
 
 
 def _loss(errors: Array) -> float:

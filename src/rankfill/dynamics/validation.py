@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from rankfill.arrays import Array
 from rankfill.dynamics.grid import FEWEST_VALUES
@@ -17,6 +17,8 @@ _SHIFTS = 12
 _TAILS = np.linspace(1e-3, 1.0, 100)
 _QUANTILES = np.array([0.5, 0.9])
 _PRIOR_RUNS = 15
+SPREAD_DRAWS = 32
+"""Behind the spread of a held-out cell, which makes a normal error over it a Student t."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class HeldOut:
     actual: Array
     means: Array
     spreads: Array
+    corrections: Array
+    """What the trees would add to the means."""
 
     @property
     def runs(self) -> int:
@@ -37,14 +41,14 @@ class HeldOut:
         return len(np.unique(cells[np.diff(cells, prepend=-2) > 1] % length))
 
 
-def hide(holes: Array, rng: np.random.Generator) -> Array:
+def hide(holes: Array, rng: np.random.Generator, share: float = _SHARE) -> Array:
     """(steps, series) observed cells to hold out: the holes, moved in time.
 
     A gap at a series' end is crossed by extrapolation, so it goes to the end of another series.
     """
     seen = ~holes
     count = int(seen.sum())
-    wanted = max(_SHARE * count, min(_FEWEST_CELLS, _MOST_SHARE * count))
+    wanted = max(share * count, min(_FEWEST_CELLS, _MOST_SHARE * count))
     ends = np.logical_and.accumulate(holes) | np.logical_and.accumulate(holes[::-1])[::-1]
     hidden = np.zeros(holes.shape, bool)
     for _ in range(_SHIFTS):
@@ -85,6 +89,7 @@ class ErrorLaw:
             return cls()
         normal = ndtri((1 + _QUANTILES) / 2)
         found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3)
+        found *= normal / stdtrit(SPREAD_DRAWS, (1 + _QUANTILES) / 2)
         # The spreads leave out the doubt about the parameters, so wider errors are no surprise.
         trust = runs / (runs + (1 if found[1] > normal[1] else _PRIOR_RUNS))
         found = found**trust * normal ** (1 - trust)

@@ -206,6 +206,7 @@ class InTime:
             + (f", {groups:,} series by {ordering.group_name}" if ordering.group_name else ""),
             "cycles": cycles if whole.periods else "none",
             "blend": f"{result.rival_weight:.0%} factors" * (result.rival_weight >= 0.005),
+            "corrected": "by trees" * (result.trees_weight > 0),
             "warped": f"{roots.sum():,} of {len(roots):,} series" * bool(roots.any()),
         }
         signal = result.posterior.centres[:: 1 + len(whole.values) // 2000]
