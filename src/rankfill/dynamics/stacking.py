@@ -14,8 +14,8 @@ _MOST_LOSS = {"scattered": 0.97, "gaps": 1.1, "large": 1.25}
 """Over the rival's. Its run is short, and its full fit does better on scattered holes. But that
 mixes slowly in long gaps, and on a matrix too large to blend it takes tens of times as long."""
 _LONG_GAP = 8
-_TREES_PRIOR = (1.0, 0.4)
-"""The mean and the standard deviation of their weight."""
+_TREES_PRIOR = (1.2, 0.4)
+"""The mean and the standard deviation of their weight. A forest shrinks what it predicts."""
 _CLUSTER = 24
 
 
@@ -50,7 +50,10 @@ class Stack:
             holes = "gaps" if whole.holes.sum() >= _LONG_GAP * max(starts, 1) else "scattered"
             most = _MOST_LOSS[holes if blend else "large"]
             gains = _loss(errors[scored]) < most * _loss(theirs[scored])
-        error = ErrorLaw.of(errors / held.spreads, held.runs)
+        width = None
+        if held.corrections.any():  # The trees' sizes are those of the errors before any blend.
+            width = float(np.abs(errors).sum() / np.abs(held.actual - held.means).sum())
+        error = ErrorLaw.of(errors / held.spreads, held.runs, width)
         return cls(trees_weight, rival if weights.any() else None, weights, error, gains)
 
     def shift(self, centres: Array, holes: Array) -> None:

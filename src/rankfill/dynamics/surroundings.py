@@ -11,6 +11,8 @@ from rankfill.dynamics.design import Design
 from rankfill.dynamics.seasonal import LEVEL_WINDOW
 from rankfill.kernels import simd
 
+SERIES, TIME = 0, 1
+"""The places of those two among the features."""
 _NEIGHBOURS = 5
 _CYCLES = (1, 2, 3, 7)
 _RESOLUTION = 1024
@@ -41,13 +43,15 @@ class Surroundings:
         """(cells, features) as `kernels.trees` takes them."""
         columns = list(self._columns(steps, series))
         out = np.zeros((len(steps), simd.padded(len(columns), np.float32)), np.float32)
-        out[:, : len(columns)] = np.rint(_RESOLUTION * np.array(columns, np.float32).clip(-30, 30)).T
+        out[:, : len(columns)] = np.rint(
+            _RESOLUTION * np.array(columns, np.float32).clip(-30, 30)
+        ).T
         return out
 
     def _columns(self, steps: Array, series: Array) -> Iterator[Array]:
         block, filled, clock = self.block, self.filled, self.block.timeline.clock
         own, now, seasonal = filled[steps, series], clock[steps], self.seasonal[steps, series]
-        yield from (own, seasonal, series / 8, 30 * steps / len(filled))
+        yield from (series / 8, 30 * steps / len(filled), own, seasonal)
         for period in block.periods[:2]:
             yield block.timeline.times[steps] % period / period
 
@@ -56,10 +60,13 @@ class Surroundings:
         rises = [filled[end, series] - own for end in ends]
         yield from (*rises, *np.log1p(distances))
         yield (rises[0] * distances[1] + rises[1] * distances[0]) / (sum(distances) + 1e-9)
-        for end, rise in zip(ends, rises, strict=True):
+        for end, rise, outward in zip(ends, rises, (-1, 1), strict=True):
             yield rise - self.seasonal[end, series] + seasonal
+            yield rise - self.across[0, end] + self.across[0, steps]
+            yield filled[end, series] - filled[(end + outward).clip(0, len(filled) - 1), series]
 
-        near = [filled[(steps + k).clip(0, len(filled) - 1), series] - own for k in (-1, 1, -2, 2)]
+        beside = (steps + np.array([[-1], [1], [-2], [2]])).clip(0, len(filled) - 1)
+        near = filled[beside, series] - own
         yield from (*near, near[0] + near[1])
         cycles = []
         for count in _CYCLES:
@@ -73,6 +80,7 @@ class Surroundings:
         if self.neighbours.size:
             yield from (block.observed_share[steps], self.spread[steps])
             yield from (across := self.across[:, steps] - own)
+            yield from self.across[0, beside[:2]] - self.across[0, steps]
             yield self.levels[1][steps, series] - self.common_level[steps] + across[0]
             others = filled[steps[:, None], self.neighbours[series]] - own[:, None]
             yield from (*others.T[:3], np.median(others, axis=1))

@@ -83,16 +83,19 @@ class ErrorLaw:
     tail: float = 1e-3
 
     @classmethod
-    def of(cls, scores: Array, runs: int) -> ErrorLaw:
-        """Matched to two quantiles of held-out |errors|, as far as their `runs` gaps can say."""
+    def of(cls, scores: Array, runs: int, width: float | None = None) -> ErrorLaw:
+        """Matched to two quantiles of held-out |errors|, as far as their `runs` gaps can say.
+
+        The rest is a normal law: of `width`, if the spreads have been calibrated already.
+        """
         if not len(scores):
             return cls()
         normal = ndtri((1 + _QUANTILES) / 2)
         found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3)
         found *= normal / stdtrit(SPREAD_DRAWS, (1 + _QUANTILES) / 2)
-        # The spreads leave out the doubt about the parameters, so wider errors are no surprise.
-        trust = runs / (runs + (1 if found[1] > normal[1] else _PRIOR_RUNS))
-        found = found**trust * normal ** (1 - trust)
+        # The model's own spreads leave out the doubt about it, so wider errors are no surprise.
+        trust = runs / (runs + (1 if width is None and found[1] > normal[1] else _PRIOR_RUNS))
+        found = found**trust * ((width or 1) * normal) ** (1 - trust)
         shapes = np.sinh(np.outer(normal, _TAILS)) / _TAILS
         best = int(np.abs(shapes[1] / shapes[0] - found[1] / found[0]).argmin())
         return cls(float(found[1] / shapes[1, best]), float(_TAILS[best]))
