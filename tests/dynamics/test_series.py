@@ -137,6 +137,21 @@ def test_uneven_stamps_are_used(rng):
     assert coverage(fit, truth, holes) == pytest.approx(0.9, abs=0.06)
 
 
+@pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
+def test_the_factor_model_uses_uneven_stamps_too(rng):
+    intervals = rng.choice([1, 1, 1, 1, 200], 400)
+    walks = (rng.normal(size=(400, 2)) * np.sqrt(intervals)[:, None]).cumsum(axis=0)
+    truth = rng.normal(walks @ rng.normal(size=(2, 8)), 0.3)
+    holes = np.broadcast_to(rng.random((400, 1)) < 0.15, truth.shape)
+    data = pd.DataFrame(
+        np.where(holes, np.nan, truth), pd.to_datetime(intervals.cumsum(), unit="m")
+    )
+    fit = rf.fit(data, rf.Adaptive(rank=2), draws=100)
+    lines = data.interpolate("time", limit_direction="both")
+    assert rmse(fit.completed(), truth, holes) < 1.1 * rmse(lines, truth, holes)
+    assert coverage(fit, truth, holes) == pytest.approx(0.9, abs=3 * 0.3 / np.sqrt(2 * 60))
+
+
 @pytest.mark.parametrize(
     ("count", "length", "named"), [(4, 400, True), (3, 300, False), (150, 12, True)]
 )

@@ -21,6 +21,7 @@ from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.likelihoods.two_part import TwoPart
 from rankfill.factor.noise import MIN_SHAPES, Noise
 from rankfill.factor.priors import dynamic, normal, regression
+from rankfill.factor.spacing import Spacing
 from rankfill.factor.specification import Specification
 from rankfill.factor.state import Side, State
 from rankfill.factor.sweep import sweep
@@ -95,8 +96,11 @@ def side_from_prior(count, learned, rng, ordered, informed):
     prior = normal.NormalPrior(centre, precision, learned, *gamma, weights, shape, True)
     if ordered:
         prior = dynamic.DynamicPrior(**prior.basics(), rho=rng.choice(dynamic.RHOS, size))
-        for line in range(1, count):
-            series[line] = prior.rho * series[line - 1] + np.sqrt(1 - prior.rho**2) * series[line]
+        intervals = np.resize([1, 4, 1, 0.5, 1] if ordered == "uneven" else 1, count)
+        prior.spacing = Spacing.of(intervals.cumsum())
+        for line, interval in enumerate(intervals[1:], 1):
+            r = prior.rho if interval == 1 else prior.rho.clip(0) ** interval
+            series[line] = r * series[line - 1] + np.sqrt(1 - r**2) * series[line]
     if informed:
         rates = rng.exponential(1 / regression.RATE_PRIOR, (2, 2))
         ridges = rng.exponential(1 / rates)
@@ -257,7 +261,7 @@ def scores(
         {"ordered": (True, True), "lags": ((0, 1), (0, 2))},
         {"ordered": (True, False), "lags": ((1, 0), (2, 0)), "censored": True},
         {"ordered": (True, False), "mixed": True, "held": True},
-        {"ordered": (True, False), "informed": True},
+        {"ordered": ("uneven", False), "informed": True},
     ],
     ids=[
         "plain",
@@ -265,7 +269,7 @@ def scores(
         "spectra",
         "series",
         "empirical Bayes",
-        "features in time",
+        "features in uneven time",
     ],
 )
 def test_the_sweep_keeps_the_joint_law(parts):

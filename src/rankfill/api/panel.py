@@ -13,8 +13,7 @@ from rankfill.arrays import Array
 from rankfill.data.axis import Axis, shown
 from rankfill.data.intake import is_frame, take_in
 from rankfill.data.layout import Layout
-from rankfill.data.times import as_times
-from rankfill.dynamics.grid import in_seconds
+from rankfill.data.times import as_times, in_seconds
 from rankfill.errors import InputError
 from rankfill.panels.panel import Panel
 

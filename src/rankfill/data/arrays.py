@@ -41,6 +41,9 @@ class ArrayTable:
     def items(self, at: int) -> list[Any]:
         return list(self.matrix[:, at].tolist())
 
+    def lazy_items(self, at: int) -> Any:
+        return self.matrix[:, at]
+
     def labels(self, at: int) -> Labels:
         return Labels.of(self.items(at))
 

@@ -74,6 +74,9 @@ class Table(Protocol):
     def items(self, at: int) -> list[Any]:
         """A column as Python objects."""
 
+    def lazy_items(self, at: int) -> Any:
+        """Gives the same by row, and makes only those that are asked for."""
+
     def labels(self, at: int) -> Labels:
         """A column's labels. Those of categories are in the declared order."""
 

@@ -135,6 +135,9 @@ class PandasTable:
     def items(self, at: int) -> list[Any]:
         return list(self.frame.iloc[:, at].tolist())
 
+    def lazy_items(self, at: int) -> Any:
+        return self.frame.iloc[:, at].array
+
     def labels(self, at: int) -> Labels:
         column = self.frame.iloc[:, at]
         codes, labels = column.factorize(sort=column.dtype == "category")
@@ -233,6 +236,9 @@ class PolarsTable:
 
     def items(self, at: int) -> list[Any]:
         return list(self.series[at].to_list())
+
+    def lazy_items(self, at: int) -> Any:
+        return self.series[at]
 
     def labels(self, at: int) -> Labels:
         column, dtype = self.series[at], self.dtypes[at]

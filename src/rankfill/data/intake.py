@@ -29,7 +29,6 @@ from rankfill.data.observations import Observations
 from rankfill.data.pictures import has_bands
 from rankfill.data.roles import Given, check_values
 from rankfill.data.tables import Encoded, Reader, given_by_position
-from rankfill.data.times import as_times
 from rankfill.errors import InputError
 
 LARGEST = 1e150
@@ -143,10 +142,8 @@ def observed(data: Any, encoded: Encoded) -> tuple[Observations, Layout]:
         container = SeriesContainer(layout.container, getattr(data, "name", None))
         layout = replace(layout, container=container)
     cells = validated(*_from_dense(encoded.matrix), layout, (False, False))
-    described = replace(
-        cells, declared=encoded.declared, groups=encoded.groups, times=encoded.times
-    )
-    return described, layout
+    cells = replace(cells, declared=encoded.declared, groups=encoded.groups)
+    return replace(cells, times=encoded.times, clocks=encoded.clocks), layout
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
@@ -191,8 +188,9 @@ def _from_triplets(
                 "modelled. Leave its cells out, or give a frame."
             )
         check_values(kind, own.values, name, _namer(layout, own))
-    times = (as_times(layout.rows.labels), as_times(layout.columns.labels))
-    return replace(cells, declared=declared, times=times), layout
+    return replace(cells, declared=declared).timed(
+        layout.rows.labels, layout.columns.labels
+    ), layout
 
 
 def _namer(layout: Layout, cells: Observations) -> Callable[[int], str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import Declared, Grouping
+from rankfill.data.times import as_times, local_clock
 
 if TYPE_CHECKING:
     from rankfill.data.features import Features
@@ -51,6 +52,8 @@ class Observations:
     """Of data that was given as a picture: column x·bands + b is band b of the pixels at x."""
     features: tuple[Features | None, Features | None] = field(default=(None, None), repr=False)
     """Of the rows, and of the columns."""
+    clocks: tuple[Array | None, Array | None] = field(default=(None, None), repr=False)
+    """The `local_clock` of each axis whose `times` came with a zone."""
 
     @classmethod
     def from_dense(cls, matrix: Array) -> Observations:
@@ -127,6 +130,12 @@ class Observations:
     def locate(self, rows: Array, cols: Array) -> Array:
         """(cells,) the index of each cell among the observations, or -1, by bisection."""
         return bisect(self.row_starts, self.cols, rows, cols)
+
+    def timed(self, rows: Array | None, columns: Array | None) -> Observations:
+        """With the times of those labels that are dates or durations."""
+        times = as_times(rows), as_times(columns)
+        clocks = local_clock(times[0], rows), local_clock(times[1], columns)
+        return replace(self, times=times, clocks=clocks)
 
     def extremes(self) -> Array:
         """The indices of a least value and of a greatest."""

@@ -17,6 +17,7 @@ from rankfill.data.columns import Column, Labels, Table
 from rankfill.data.layout import Layout, Role
 from rankfill.data.markers import Markers
 from rankfill.data.roles import Given, found_role, given_role, times_of
+from rankfill.data.times import local_clock
 from rankfill.errors import InputError
 from rankfill.phrases import listed
 
@@ -31,6 +32,7 @@ class Encoded:
     declared: Mapping[int, Declared]
     groups: tuple[Grouping, ...] = ()
     times: tuple[Array | None, Array | None] = (None, None)
+    clocks: tuple[Array | None, Array | None] = (None, None)
 
 
 class Reader:
@@ -122,9 +124,10 @@ class Reader:
         places, by_dtype = np.cumsum(modelled) - 1, np.isin(table.dtypes, ("floats", "integers"))
         others, labelled, declared, groups = dict[int, Array](), {}, {}, []
         row_times, column_times = table.axis_times() if with_times else (None, None)
+        stamps: Any = table.rows.labels
         for at, role in roles.items():
             if role.kind == "time" and with_times:
-                row_times = times_of(self.column(at))
+                row_times, stamps = times_of(self.column(at)), table.lazy_items(at)
             elif role.kind == "group":
                 assert role.labels is not None
                 codes = self._labels(at).among(role.labels).codes
@@ -160,7 +163,8 @@ class Reader:
             self.markers,
         )
         times = (row_times, None if column_times is None else column_times[modelled])
-        return Encoded(matrix, layout, declared, tuple(groups), times)
+        clocks = local_clock(row_times, stamps), local_clock(column_times, labels)
+        return Encoded(matrix, layout, declared, tuple(groups), times, clocks)
 
     def _labels(self, at: int) -> Labels:
         found = self.column(at).labels

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import datetime
 import re
+from bisect import bisect_left
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from rankfill.arrays import Array
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_WEEK = 7 * 86_400
 
 
 def as_times(labels: Array | None) -> Array | None:
@@ -30,6 +33,41 @@ def as_times(labels: Array | None) -> Array | None:
         return None
 
 
+def in_seconds(times: Array) -> Array:
+    """Dates since 1970 and durations in seconds, with NaN for none. Numbers stay as they are."""
+    if times.dtype.kind not in "Mm":
+        return times.astype(np.float64)
+    durations = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
+    return np.asarray(durations / np.timedelta64(1, "s"))
+
+
+def local_clock(times: Array | None, labels: Any) -> Array | None:
+    """(2, spells) when each offset from UTC began, and that offset, in seconds.
+
+    `labels[i]` is `times[i]` as it was given, and None is returned unless those have a zone. They
+    are slow to read, so that is done once a week, and by bisection where the clock has changed.
+    """
+    if times is None or times.dtype.kind != "M" or labels is None or _offset(labels[0]) is None:
+        return None
+    order = np.argsort(times, kind="stable").tolist()
+    seconds = in_seconds(times[order])
+    weeks = [*np.unique(seconds // _WEEK, return_index=True)[1].tolist(), len(order) - 1]
+
+    def offset(place: int) -> float:
+        return _offset(labels[order[place]]) or 0.0
+
+    starts = [0]
+    for early, late in pairwise(weeks):
+        if (old := offset(early)) != offset(late):
+            starts.append(bisect_left(range(late), True, early, key=lambda at: offset(at) != old))
+    return np.array([seconds[starts], [offset(place) for place in starts]])
+
+
+def utc_offsets(clock: Array, seconds: Array) -> Array:
+    """What a `local_clock` adds to UTC at those times."""
+    return np.asarray(clock[1, (clock[0].searchsorted(seconds, "right") - 1).clip(0)])
+
+
 def from_digits(numbers: Array) -> Array | None:
     """(numbers,) the days that are written like 20240131, or None unless all are."""
     month, day = numbers // 100 % 100, numbers % 100
@@ -40,10 +78,20 @@ def from_digits(numbers: Array) -> Array | None:
     return np.asarray(months.astype("datetime64[D]") + (day - 1).astype(np.int64))
 
 
-def _in_utc(label: Any) -> datetime.date:
+def _parsed(label: Any) -> Any:
     if isinstance(label, str) and _ISO_DATE.fullmatch(label):
-        label = datetime.datetime.fromisoformat(label)
-    label = getattr(label, "start_time", label)  # A pandas Period.
+        return datetime.datetime.fromisoformat(label)
+    return getattr(label, "start_time", label)  # A pandas Period.
+
+
+def _offset(label: Any) -> float | None:
+    label = _parsed(label)
+    offset = label.utcoffset() if isinstance(label, datetime.datetime) else None
+    return None if offset is None else offset.total_seconds()
+
+
+def _in_utc(label: Any) -> datetime.date:
+    label = _parsed(label)
     if not isinstance(label, datetime.date):
         raise TypeError(label)
     if isinstance(label, datetime.datetime) and label.tzinfo is not None:

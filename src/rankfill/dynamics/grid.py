@@ -9,6 +9,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.column_types import Grouping
 from rankfill.data.observations import Observations
+from rankfill.data.times import in_seconds
 from rankfill.dynamics.timeline import Timeline
 
 _JITTER = 0.12
@@ -93,14 +94,6 @@ def lines_of(cells: Observations, axis: int, lines: Array, crossing: Array) -> A
     along, across = (each.ravel() for each in np.meshgrid(lines, crossing, indexing="ij"))
     found = cells.locate(*((across, along) if axis else (along, across)))
     return np.where(found >= 0, cells.values[found], np.nan).reshape(len(lines), len(crossing))
-
-
-def in_seconds(times: Array) -> Array:
-    """Dates since 1970 and durations in seconds, with NaN for none. Numbers stay as they are."""
-    if times.dtype.kind not in "Mm":
-        return times.astype(np.float64)
-    durations = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
-    return np.asarray(durations / np.timedelta64(1, "s"))
 
 
 def find_ordering(cells: Observations, axis: int, crossing: Array) -> Ordering:

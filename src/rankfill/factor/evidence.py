@@ -38,6 +38,7 @@ class Evidence:
         # Rounding is noise that no model can explain.
         steps = steps[(cuts == 0) & (latent.column_counts > 0)]
         least = 0.02 * float(np.quantile(steps, 0.25)) ** 2 if len(steps) else 0.0
+        down, across = self.cells.times
         return LocalBackend(
             latent,
             known,
@@ -48,6 +49,7 @@ class Evidence:
             groups=self._groups(encoding),
             noise_given=self.noise is not None,
             min_variance=max(least, 1e-15),
+            times=(down, None if across is None else across[encoding.owners]),
         )
 
     def with_limits(self) -> Observations:

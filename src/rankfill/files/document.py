@@ -17,7 +17,6 @@ from rankfill.data.cells import Cells, in_row_order
 from rankfill.data.intake import take_in
 from rankfill.data.layout import ArrayContainer, Layout
 from rankfill.data.markers import refuse_suspects
-from rankfill.data.times import as_times
 from rankfill.errors import InputError
 from rankfill.files import limits
 from rankfill.files.dialect import Dialect
@@ -104,7 +103,7 @@ class Document(ABC):
                 in_row_order(data.rows, data.cols, data.values, Layout(*axes))  # Names a repeat.
             raise InputError(f"{self.path.name}: {error}") from error
         self._label(rows, columns)
-        self.observations = replace(self.observations, times=(as_times(rows), as_times(columns)))
+        self.observations = self.observations.timed(rows, columns)
 
     def _label(self, rows: Array | None, columns: Array | None) -> None:
         """The layout holds none of the file's other columns, since a saved fit would keep them."""

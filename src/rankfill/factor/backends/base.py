@@ -13,6 +13,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 from rankfill.factor.priors.mask import MaskFeatures, mask_features, scales
+from rankfill.factor.spacing import Spacing
 from rankfill.linalg.sparse import Operator
 from rankfill.threads import Threads
 
@@ -76,6 +77,8 @@ class Backend(ABC):
     groups: tuple[Groups, ...] = field(default=(), kw_only=True)
     noise_given: bool = field(default=False, kw_only=True)
     min_variance: float = field(default=1e-15, kw_only=True)
+    times: tuple[Array | None, Array | None] = field(default=(None, None), kw_only=True)
+    """Of the rows and of the latent columns, where known."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,6 +97,10 @@ class Backend(ABC):
     def counts(self) -> tuple[Array, Array]:
         """The cells of each row, and of each column."""
         return self.cells.row_counts, self.cells.column_counts
+
+    @cached_property
+    def spacings(self) -> tuple[Spacing, Spacing]:
+        return Spacing.of(self.times[0]), Spacing.of(self.times[1])
 
     @cached_property
     def mask_features(self) -> tuple[MaskFeatures, MaskFeatures]:

@@ -12,6 +12,7 @@ from rankfill.arrays import Array
 from rankfill.factor.backends.base import Job
 from rankfill.factor.hierarchy import pick
 from rankfill.factor.priors.normal import NormalPrior
+from rankfill.factor.spacing import EVEN, Spacing
 
 RHOS = np.tanh(np.arange(-6, 42) / 10)
 """The values that ρ may take, all equally likely beforehand."""
@@ -21,15 +22,27 @@ _LONGEST_RUN = 192
 
 @dataclass
 class DynamicPrior(NormalPrior):
-    """With d = x − centre, the innovations are d_0k and (d_ik − ρ_k d_{i−1,k}) / √(1 − ρ_k²)."""
+    """With d = x − centre, the innovations are d_0k and (d_ik − r d_{i−1,k}) / √(1 − r²).
+
+    After an interval of Δ usual steps r is ρ_k^Δ, as in an Ornstein-Uhlenbeck process.
+    """
 
     rho: Array
     """(1 + rank,)."""
+    spacing: Spacing = EVEN
 
     @classmethod
-    def of(cls, prior: NormalPrior, *, heavy: bool) -> DynamicPrior:
+    def of(cls, prior: NormalPrior, spacing: Spacing, *, heavy: bool) -> DynamicPrior:
         basics: dict[str, Any] = prior.basics() | {"heavy": heavy}
-        return cls(**basics, rho=np.zeros(len(prior.centre)))
+        return cls(**basics, rho=np.zeros(len(prior.centre)), spacing=spacing)
+
+    def _by_class(self, rho: Array) -> Array:
+        """(classes, len(rho)) r. A negative ρ has a meaning only for the usual step."""
+        lengths = self.spacing.lengths[:, None]
+        return np.where(lengths == 1, rho, rho.clip(0) ** lengths)
+
+    def _by_line(self, values: Array) -> Array:
+        return self.spacing.spread(values.astype(self.weights.dtype), len(self.weights))
 
     def jobs(self, factors: Array, blocks: list[range], rng: np.random.Generator) -> list[Job]:
         """Runs of lines, each drawn as one block-tridiagonal system given the lines between."""
@@ -52,38 +65,38 @@ class DynamicPrior(NormalPrior):
         return [partial(job, runs[start : start + RUNS_AT_ONCE]) for start in starts]
 
     def tridiagonal(self) -> tuple[Array, Array]:
-        rho = self.rho.astype(self.weights.dtype)
-        steps = self.weights[:, None] * (self.precision / (1 - self.rho**2)).astype(rho.dtype)
-        below = np.zeros_like(steps)
-        below[:-1] = steps[1:] * -rho
-        steps[0] = self.weights[0] * self.precision
-        return steps - below * rho, below
+        r, weights = self._by_class(self.rho), self.weights[:, None]
+        diagonal = weights * self.precision.astype(weights.dtype)
+        diagonal[1:] *= self._by_line(1 / (1 - r**2))
+        below, r = np.zeros_like(diagonal), self._by_line(r)
+        below[:-1] = diagonal[1:] * -r
+        diagonal[:-1] -= below[:-1] * r
+        return diagonal, below
 
     def _innovation_forms(self, deviations: Array) -> tuple[Array, Array]:
-        """The last three, S, make the weighted Gram matrix of the steps as S₀ − 2ρS₁ + ρ²S₂."""
-        deviations, rho = deviations.astype(np.float64), self.rho
-        now, before, weights = deviations[1:], deviations[:-1], self.weights[1:]
-        first, cross = (
-            self.weights[0] * np.outer(deviations[0], deviations[0]),
-            (now.T * weights) @ before,
-        )
-        grams = [
-            first,
-            (now.T * weights) @ now,
-            (cross + cross.T) / 2,
-            (before.T * weights) @ before,
-        ]
-        return np.array(grams), (np.stack([1 - rho**2, rho**0, -2 * rho, rho**2]) / (1 - rho**2)).T
+        """Each class of intervals has three, S, which make its Gram matrix S₀ − 2rS₁ + r²S₂."""
+        deviations = deviations.astype(np.float64)
+        grams = [self.weights[0] * np.outer(deviations[0], deviations[0])]
+        multipliers = [np.ones(len(self.rho))]
+        for own, r in zip(self.spacing.members, self._by_class(self.rho), strict=True):
+            now, before, weights = deviations[1:][own], deviations[:-1][own], self.weights[1:][own]
+            cross = (now.T * weights) @ before
+            grams += [(now.T * weights) @ now, (cross + cross.T) / 2, (before.T * weights) @ before]
+            multipliers += [each / (1 - r**2) for each in (1, -2 * r, r**2)]
+        return np.array(grams), np.array(multipliers).T
 
     def resize(self, added: Array, kept: int) -> None:
         super().resize(added, kept)
         self.rho = np.append(self.rho[:kept], 0 * added)
 
     def _centre_sums(self, factors: Array) -> tuple[Any, Array]:
-        weights, rho = self.weights, self.rho
-        steps = weights[1:] @ factors[1:] - rho * (weights[1:] @ factors[:-1])
-        count = weights[0] + weights[1:].sum() * (1 - rho) / (1 + rho)
-        return count, weights[0] * factors[0] + steps / (1 + rho)
+        count, total = self.weights[0], self.weights[0] * factors[0]
+        for own, r in zip(self.spacing.members, self._by_class(self.rho), strict=True):
+            weights = self.weights[1:][own]
+            count = count + weights.sum() * (1 - r) / (1 + r)
+            steps = weights @ factors[1:][own] - r * (weights @ factors[:-1][own])
+            total = total + steps / (1 + r)
+        return count, total
 
     def _squared_innovations(
         self,
@@ -94,17 +107,21 @@ class DynamicPrior(NormalPrior):
         rng: np.random.Generator,
     ) -> Array:
         """Draws ρ first, with the learned precisions, Gamma(shape, rates + …), integrated out."""
-        weights, now, before = self.weights[1:].astype(np.float64), deviations[1:], deviations[:-1]
-        # In terms of differences, which lose no digits as ρ nears 1.
-        change, gap, kept = now - before, 1 - RHOS[:, None], 1 - RHOS[:, None] ** 2
-        steps = weights @ change**2 + gap * (
-            2 * weights @ (change * before) + gap * (weights @ before**2)
-        )
-        energy = rates + (self.weights[0] * deviations[0] ** 2 + steps / kept) / 2
+        energy, logs = rates + self.weights[0] * deviations[0] ** 2 / 2, np.zeros((len(RHOS), 1))
+        for own, r in zip(self.spacing.members, self._by_class(RHOS)[..., None], strict=True):
+            weights, before = self.weights[1:][own].astype(np.float64), deviations[:-1][own]
+            # In terms of differences, which lose no digits as r nears 1.
+            change, gap = deviations[1:][own] - before, 1 - r
+            steps = weights @ change**2 + gap * (
+                2 * weights @ (change * before) + gap * (weights @ before**2)
+            )
+            energy = energy + steps / (1 - r**2) / 2
+            logs += len(weights) / 2 * np.log(1 - r**2)
         energy = np.where(learned, shape * np.log(energy), self.precision * energy)
-        self.rho = RHOS[pick(-energy - len(now) / 2 * np.log(kept), rng)]
-        now -= self.rho.astype(now.dtype) * before
-        now /= np.sqrt(1 - self.rho**2).astype(now.dtype)
+        self.rho = RHOS[pick(-energy - logs, rng)]
+        r, now = self._by_class(self.rho), deviations[1:]
+        now -= self._by_line(r) * deviations[:-1]
+        now /= self._by_line(np.sqrt(1 - r**2))
         return np.asarray(np.square(deviations))
 
 

@@ -64,7 +64,7 @@ def _extend(
     for axis, side in enumerate(state.sides):
         if spec.ordered[axis] and not is_dynamic(side):
             regress(side, data, axis, mask=False)
-            side.prior = DynamicPrior.of(side.prior, heavy=spec.heavy_factors)
+            side.prior = DynamicPrior.of(side.prior, data.spacings[axis], heavy=spec.heavy_factors)
         elif informed[axis] and not (is_dynamic(side) or side.prior.uses_mask):
             regress(side, data, axis, mask=True)
     if spec.heavy_noise and state.noise.tails is None:

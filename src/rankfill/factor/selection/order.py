@@ -86,7 +86,9 @@ def review_order(state: State, data: Backend, smooth: Array) -> bool:
             if smooth[axis] > 0 or _follows_neighbours(side, 0.85 if rival else 0.5):
                 regress(side, data, axis, mask=False)
                 side.prior, changed = (
-                    DynamicPrior.of(side.prior, heavy=state.spec.heavy_factors),
+                    DynamicPrior.of(
+                        side.prior, data.spacings[axis], heavy=state.spec.heavy_factors
+                    ),
                     True,
                 )
         elif state.term(Field) is None and not smooth[axis]:

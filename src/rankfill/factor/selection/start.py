@@ -26,8 +26,9 @@ def start(
 ) -> State:
     """Offsets of zero and no factors."""
     sides = []
-    for lines, ordered, learned in zip(
+    for lines, spacing, ordered, learned in zip(
         data.shape,
+        data.spacings,
         spec.ordered,
         [(spec.row_offsets, True), (spec.shared_units, False)],
         strict=True,
@@ -37,7 +38,7 @@ def start(
             np.zeros(1), np.ones(1), learned, *gamma, weights, np.inf, spec.heavy_factors
         )
         if ordered and lines > 2:
-            prior = DynamicPrior.of(prior, heavy=spec.heavy_factors)
+            prior = DynamicPrior.of(prior, spacing, heavy=spec.heavy_factors)
         sides.append(Side(np.zeros((lines, 1), _SINGLE), prior))
     if not spec.row_offsets:
         sides[0].prior.precision[0] = 1e8
