@@ -7,6 +7,7 @@ import pytest
 from simulated import Truth, assert_near, low_rank, observed, series
 
 import rankfill as rf
+from rankfill.models.adaptive.in_time import InTime
 
 UNORDERED = rf.Adaptive(ordered="none")
 
@@ -87,12 +88,16 @@ def test_an_ordered_axis_is_found_and_bridges_empty_lines(axis):
     assert truth.error(fit) < 0.5 * truth.error(blind)
 
 
-def test_intervals_hold_across_gaps_in_series_that_drift_on_their_own():
+@pytest.mark.parametrize("model", ["in time", "factors"])
+def test_intervals_hold_across_gaps_in_series_that_drift_on_their_own(model, monkeypatch):
+    if model == "factors":
+        monkeypatch.setattr(InTime, "infer", lambda *_: None)
     coverages = []
     for seed in range(3):
         truth = panel(seed, own=0.6)
         truth.seen = np.repeat(np.random.default_rng(seed).random((15, 45)) < 0.8, 20, axis=0)
         fit = rf.fit(truth.data)
+        assert ("local variation" if model == "factors" else "cycles") in findings(fit)
         coverages.append(truth.coverage(fit))
     assert_near(coverages, 0.9, 0.02)
 

@@ -7,11 +7,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 import rankfill as rf
 from rankfill.cli import main
 from rankfill.data.observations import Observations
-from rankfill.dynamics import series
+from rankfill.dynamics import limits, series
 from rankfill.models.adaptive.time_axis import find_time_axis
 
 
@@ -233,6 +234,65 @@ def test_directions_are_filled_across_north(rng, start, tmp_path):
     inside = (wind - lower.wind) % 360 <= upper.wind - lower.wind
     assert inside[holes].mean() == pytest.approx(0.9, abs=0.07)
     assert rf.evaluate(data, model=model).rmse < 9
+
+
+@pytest.mark.parametrize("pace", [8, 35])
+def test_intervals_hold_for_a_direction_that_goes_all_round(rng, pace):
+    wind, holes = pace * rng.normal(size=3000).cumsum() % 360, rng.random(3000) < 0.2
+    data = pd.DataFrame({"wind": np.where(holes, np.nan, wind)}, hours(3000))
+    fit = rf.fit(data, rf.Adaptive(types={"wind": "circular"}))
+    lower, upper = (end.wind[holes] for end in fit.interval())
+    assert np.mean((wind[holes] - lower) % 360 <= upper - lower) == pytest.approx(0.9, abs=0.05)
+    draws = fit.sample(data.index[holes], "wind")
+    assert np.mean((draws - lower.values) % 360 <= (upper - lower).values) == pytest.approx(
+        0.9, abs=0.01
+    )
+
+
+def office_hours(stamps):
+    return np.asarray((stamps.hour >= 8) & (stamps.hour < 18) & (stamps.day_of_week < 5), float)
+
+
+def test_habits_keep_the_local_clock_and_nature_keeps_utc(rng):
+    stamps = hours(1200, tz="Europe/Rome")
+    signal = 20 * np.column_stack([office_hours(stamps), office_hours(stamps.tz_convert("UTC"))])
+    truth = rng.normal(signal)
+    holes = np.broadcast_to(np.asarray(stamps.month * 100 + stamps.day)[:, None], truth.shape)
+    holes = (holes == 1101) | (holes == 1102)
+    fit = rf.fit(pd.DataFrame(np.where(holes, np.nan, truth), stamps))
+    assert rmse(fit.completed(), signal, holes) < 0.8
+
+
+@pytest.mark.parametrize(("weeks", "idle_noise"), [(2, 1), (4, 1), (6, 0)])
+def test_office_hours_cross_a_blackout(rng, weeks, idle_noise):
+    stamps = hours(168 * weeks)
+    busy = office_hours(stamps)[:, None]
+    truth = rng.normal(10 + 40 * busy, idle_noise + 2 * busy, (len(stamps), 2))
+    holes = np.broadcast_to(np.isin(stamps.day, [6, 9])[:, None], truth.shape)
+    fit = rf.fit(pd.DataFrame(np.where(holes, np.nan, truth), stamps))
+    # The best that can be done is to copy the mean of the other weeks.
+    best = np.sqrt(weeks / (weeks - 1)) * rmse(10 + 40 * busy, truth, holes)
+    assert rmse(fit.completed(), truth, holes) < 1.25 * best
+
+
+def test_a_floor_that_was_never_tried_gives_way_to_a_first_frost(rng):
+    steps = np.arange(1200)
+    weather = lfilter([0.2], [1, -0.9], rng.normal(size=1200)) + 2 * np.sin(2 * np.pi * steps / 24)
+    weather += 10
+    weather[1000:1040] = np.minimum(weather[1000:1040], 0)
+    weather[980:1060] = np.convolve(weather, np.ones(15) / 15, "same")[980:1060]
+    truth = rng.normal(weather[:, None] + [0, 6, 7], 0.5)
+    holes = np.outer((steps >= 970) & (steps < 1070), [True, False, False])
+    data, frost = np.where(holes, np.nan, truth), np.s_[1010:1030, 0]
+    assert rf.fit(data).interval()[0][frost].max() < 0
+    assert rf.fit(data, rf.Adaptive(bounds=(0, None))).interval()[0][frost].min() == 0
+
+
+def test_a_bound_in_doubt_is_crossed_as_often_as_it_is_unreal(rng):
+    normals, margin, odds = rng.normal(size=100_000), np.array(0.5), np.array(1.0)
+    crossed = limits.beyond(normals, odds, margin) > margin
+    unreal = 1 / (1 + np.exp(odds) * norm.cdf(margin))
+    assert crossed.mean() == pytest.approx(unreal * norm.sf(margin), abs=4 * 0.3 / 100_000**0.5)
 
 
 def test_a_repeated_time_in_a_series_is_named(sensors):

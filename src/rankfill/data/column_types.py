@@ -29,6 +29,8 @@ class Declared:
     kind: Kind
     labels: int = 0
     """If positive, the cells hold positions among this many labels rather than quantities."""
+    sine_of: int | None = None
+    """The column that holds the cosine, if this one holds the sine of a direction."""
 
 
 @dataclass(frozen=True, eq=False)

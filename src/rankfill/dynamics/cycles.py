@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,10 +11,12 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
 from rankfill.arrays import Array
+from rankfill.dynamics.periods import FEWEST_REPEATS
 from rankfill.dynamics.timeline import Timeline
 
 _MOST_CYCLES = 3
-_FEWEST_REPEATS = 2.5
+_FEWEST_WAVES = 2.5
+"""Of a peak in the periodogram, which cannot tell a longer wave from a trend."""
 _PEAKS = 4
 _MOST_HARMONICS = 12.5
 _SHORTEST_WINDOW = 12
@@ -40,14 +43,13 @@ def find_periods(
         peaks = _peaks(shocks, timeline)
         if not peaks and not found:
             break
-        proposed = {*calendar}
+        proposed = {*calendar, *(k * period for period in found[-1:] for k in (2, 7))}
         if peaks:
             proposed |= _with_plain(peaks + _fundamentals(peaks), timeline.span, calendar)
-        proposed |= {k * period for period in found[-1:] for k in (2, 7)}
         fits = {
             period: _profile(shocks, weights, timeline, period)
             for period in sorted(proposed)
-            if 2 <= period <= timeline.span / _FEWEST_REPEATS and period not in found
+            if 2 <= period <= timeline.span / FEWEST_REPEATS and period not in found
         }
         if found:
             # A profile that drifts leaves faint peaks beside its harmonics, which are no cycles.
@@ -120,7 +122,7 @@ def _peaks(shocks: Array, timeline: Timeline) -> list[float]:
         medians = [np.median(part[::3]) for part in np.split(own, bands[1:-1])]
         background = np.repeat(medians, np.diff([0, *bands[1:-1], len(own)]))
         np.maximum(power, own / (background + 1e-30), out=power)
-    power[: int(_FEWEST_REPEATS * size / length)] = 0
+    power[: int(_FEWEST_WAVES * size / length)] = 0
     # Noise is exponential with a median of 1 here, and its greatest value is near log₂(length).
     tops = np.flatnonzero(
         (power == maximum_filter1d(power, 4 * _OVERSAMPLING + 1)) & (power > np.log2(length))
@@ -140,8 +142,9 @@ def _profile(
     centred = shocks - timeline.moving_mean(shocks, period * np.ceil(_SHORTEST_WINDOW / period))
     cycles = max(timeline.elapsed[np.isfinite(timeline.elapsed)].sum() / period, 1)
     best = (0.0, np.zeros(shocks.shape))
-    for bins in sorted({min(round(period), most) for most in (12, 168)}):
-        means = timeline.phase_mean(centred, weights, period, bins, 100.0)
+    resolutions = sorted({min(round(period), most) for most in (12, 168)})
+    for bins, clock in product(resolutions, timeline.clocks):
+        means = clock.phase_mean(centred, weights, period, bins, 100.0)
         # In sums over half a bin, so that the errors' few lags reach as far as the profile does.
         starts = np.arange(0, len(means), max(1, int(len(means) / cycles / bins / 2)))
         target, profile = (np.add.reduceat(each * weights, starts).T for each in (centred, means))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,26 @@ class Block:
     def observed_share(self) -> Array:
         """(steps,)."""
         return np.asarray(1 - self.holes.mean(axis=1))
+
+    @cached_property
+    def keeps_utc(self) -> Array:
+        """(series,) whether its shortest cycle repeats better in UTC than by the local clock."""
+        if self.timeline.offsets is None or not self.periods:
+            return np.zeros(self.values.shape[1], bool)
+        clocks = self.timeline.clocks
+        local, utc = (seasonal.misfits(self.values, each, self.periods[0]) for each in clocks)
+        return np.asarray(utc < local)
+
+    def by_clock(self, find: Callable[[Timeline], Array]) -> Array:
+        """(…, series) what `find` gives each series on the clock that it keeps."""
+        local, utc = self.timeline, self.timeline.clocks[-1]
+        if self.keeps_utc.all() or not self.keeps_utc.any():
+            return find(utc if self.keeps_utc.any() else local)
+        return np.where(self.keeps_utc, find(utc), find(local))
+
+    def first_fill(self) -> Array:
+        """(steps, series)."""
+        return self.by_clock(lambda clock: seasonal.first_fill(self.values, clock, self.periods))
 
     @cached_property
     def kinds(self) -> Array:
@@ -95,7 +116,9 @@ class Design:
     @classmethod
     def of(cls, block: Block, filled: Array, *, level: bool, filters: Filters | None) -> Design:
         timeline, weights = block.timeline, seasonal.step_weights(block.holes)
-        features, mean = seasonal.profiles(filled, weights, timeline, block.periods)
+        mean, *features = block.by_clock(
+            lambda clock: seasonal.profiles(filled, weights, clock, block.periods)
+        )
         residuals = filled - mean
         has_level = np.zeros(filled.shape[1], bool)
         for part in seasonal.with_departures(residuals):
@@ -106,4 +129,4 @@ class Design:
             has_level |= slow
         if filters is None:
             filters = fit_filters(block.values - mean, timeline, block.uneven_steps, block.lags)
-        return cls(block, mean, np.stack(features), filters, has_level)
+        return cls(block, mean.copy(), np.stack(features), filters, has_level)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.data.column_types import Grouping
+from rankfill.data.column_types import Declared, Grouping
 from rankfill.data.observations import Observations
-from rankfill.data.times import in_seconds
+from rankfill.data.times import in_seconds, utc_offsets
 from rankfill.dynamics.timeline import Timeline
 
 _JITTER = 0.12
@@ -48,6 +49,14 @@ class Grid:
         steps, series = self.locate(rows, cols)
         known = (steps >= 0) & (series >= 0)
         return np.asarray(known if self.only is None else known & self.only[steps, series])
+
+    def leaders(self, declared: Mapping[int, Declared]) -> Array:
+        """(series,) each one's own place, but for the sine of a direction that of its cosine."""
+        own = np.arange(self.series.max() + 1)
+        for column, kind in declared.items():
+            if kind.sine_of is not None and self.series[[column, kind.sine_of]].min() >= 0:
+                own[self.series[column]] = self.series[kind.sine_of]
+        return np.add.outer(np.arange(0, self.offsets.max() + 1, len(own)), own).ravel()
 
     def values(self, cells: Observations, steps: int) -> Array:
         """(steps, series) with NaN in the holes."""
@@ -191,19 +200,19 @@ def lay_out(
     the others. Otherwise they lie end to end, and share their parameters.
     """
     axis, groups = ordering.axis, ordering.groups
-    series = np.full(cells.shape[1 - axis] + 1, -1)
+    series, clock = np.full(cells.shape[1 - axis] + 1, -1), cells.clocks[axis]
     series[crossing] = np.arange(len(crossing))
     steps, offsets = np.full((2, cells.shape[axis] + 1), -1)
     distinct, place = np.unique(ordering.times, return_inverse=True)
     width = (groups[-1] + 1) * len(crossing)
     shared = len(groups) >= 0.5 * len(distinct) * (groups[-1] + 1)
     if shared and width <= min(_MOST_SIDE_BY_SIDE, len(distinct) / 2):
-        timeline, own, step = _timeline(distinct, np.zeros(len(distinct), np.int64))
+        timeline, own, step = _timeline(distinct, np.zeros(len(distinct), np.int64), clock)
         steps[ordering.lines], offsets[ordering.lines] = own[place], groups * len(crossing)
         grid = Grid(axis, steps, offsets, series)
         if not groups[-1] or _has_every_series(grid.values(cells, len(timeline))):
             return grid, timeline, step
-    timeline, steps[ordering.lines], step = _timeline(ordering.times, groups)
+    timeline, steps[ordering.lines], step = _timeline(ordering.times, groups, clock)
     offsets[ordering.lines] = 0
     return Grid(axis, steps, offsets, series), timeline, step
 
@@ -212,7 +221,7 @@ def _has_every_series(values: Array) -> bool:
     return bool((~np.isnan(values)).sum(axis=0).min() >= 4 * FEWEST_VALUES)
 
 
-def _timeline(times: Array, groups: Array) -> tuple[Timeline, Array, float]:
+def _timeline(times: Array, groups: Array, clock: Array | None) -> tuple[Timeline, Array, float]:
     """The timeline, the step that each of the sorted `times` has on it, and the step's length."""
     starts = np.diff(groups, prepend=-1) > 0
     intervals = np.where(starts, 0, np.diff(times, prepend=0))
@@ -231,4 +240,8 @@ def _timeline(times: Array, groups: Array) -> tuple[Timeline, Array, float]:
     own = np.cumsum(added + 1) - 1
     owner = np.repeat(np.arange(len(times)), added + 1)
     positions = positions[owner] - (own[owner] - np.arange(len(owner)))
-    return Timeline(positions, groups[owner]), own, step
+    # In steps of about a day, a change of clocks has been rounded away.
+    offsets = None
+    if clock is not None and np.ptp(clock[1]) > _JITTER * step:
+        offsets = utc_offsets(clock, times)[owner] / step
+    return Timeline(positions, groups[owner], offsets), own, step

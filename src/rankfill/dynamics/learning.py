@@ -65,7 +65,7 @@ class LevelDoubt:
 def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -> Fitted:
     """Fit `block`, briefly if `start` is a fit of the same series with more holes."""
     if start is None:
-        filled = seasonal.first_fill(block.values, block.timeline, block.periods)
+        filled = block.first_fill()
         design = Design.of(block, filled, level=False, filters=None)
         parameters, fill = Parameters.start(design), filled[block.holes]
         wanted = max(4 / (1 - block.holes.mean()) ** 2, min(20, _CHEAP_CELLS / filled.size))
@@ -102,7 +102,7 @@ def fill_with_more_holes(fitted: Fitted, hidden: Array) -> tuple[Design, Array]:
     old = fitted.design.block
     block = replace(old, values=np.where(hidden, np.nan, old.values))
     parameters = replace(fitted.parameters, weights=np.ones(len(hidden)))
-    filled, factor = seasonal.first_fill(block.values, block.timeline, block.periods), None
+    filled, factor = block.first_fill(), None
     for _ in range(_ROUNDS_HELD):
         design = Design.of(block, filled, level=True, filters=fitted.design.filters)
         whitening = Whitening(design, parameters)

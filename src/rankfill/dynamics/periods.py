@@ -16,6 +16,7 @@ from rankfill.errors import InputError
 Length: TypeAlias = float | str | datetime.timedelta | np.timedelta64
 Period: TypeAlias = Length | Sequence[Length] | None
 
+FEWEST_REPEATS = 1.5
 DAY = 86_400.0
 CALENDAR = (DAY, 7 * DAY, 365.25 * DAY)
 _UNITS = {
@@ -76,7 +77,7 @@ def in_steps(lengths: Sequence[float | str], step: float | None, span: float) ->
                 "or give the data a date index or a time column."
             )
         period = rounded(seconds(length) / (step or 1)) if isinstance(length, str) else length
-        if not 2 <= period <= span / 1.5:
+        if not 2 <= period <= span / FEWEST_REPEATS:
             raise InputError(
                 f"period={length!r} is {period:,.6g} steps, and the data spans {span:,.0f}. A "
                 "cycle must last at least two steps, and at most two thirds of the data."

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
-from rankfill.data.observations import Observations
+from rankfill.dynamics import limits
 from rankfill.dynamics.grid import Grid
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.validation import ErrorLaw
@@ -18,7 +18,6 @@ from rankfill.kernels.noise import cell_normals
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-_CERTAIN = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class SeriesPosterior:
     limits: Array
     """(2, columns) the bounds of the columns' types."""
     firm: Array
-    """(2, columns) by how many of its spreads a fill must pass each for it to give way."""
+    """(2, columns) the log odds that each is real."""
     centres: Array
     """(steps, series) of the signal."""
     signal_spreads: Array
@@ -96,16 +95,6 @@ class SeriesPosterior:
         return np.asarray(np.diff(below, axis=0, prepend=0, append=1).T)
 
 
-def limits_of(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
-    """(2, columns) the bounds, and how firm each is: the more values lie on it, the firmer."""
-    bounds = [(t.levels[0], t.levels[-1]) if t.levels else t.bounds for t in types.distinct]
-    limits = np.array(bounds)[types.index].T
-    certain = np.array([each.certain for each in types.distinct])[types.index].T
-    hits = (cells.cols[cells.values == ends[cells.cols]] for ends in limits)
-    ties = np.array([np.bincount(own, minlength=len(types)) for own in hits])
-    return limits, np.where(certain, _CERTAIN, np.sqrt(1 + ties))
-
-
 class _Cells:
     """The law of some cells. Arrays are (cells,)."""
 
@@ -126,10 +115,15 @@ class _Cells:
         posterior, cols, series = self.posterior, self.cols[cells], self.series[cells]
         centres, spreads, back = self.centres[cells], self.spreads[cells], posterior.scales.back
         values = back(centres + spreads * posterior.error(normals), series)
-        (low, high), firm = posterior.limits[:, cols], posterior.firm[:, cols]
-        low = np.where(back(centres + firm[0] * spreads, series) >= low, low, -np.inf)
-        high = np.where(back(centres - firm[1] * spreads, series) <= high, high, np.inf)
-        values = values.clip(low, high)
+        ends, odds = posterior.limits[:, cols], posterior.firm[:, cols]
+        margins = posterior.scales.margins(ends, series, centres, spreads * posterior.error.width)
+        for side, outward in enumerate(limits.SIDES[:, 0]):
+            crossed = outward * values > outward * ends[side]
+            at = np.nonzero(crossed)[1]
+            scores = outward * np.broadcast_to(normals, values.shape)[crossed]
+            scores = outward * limits.beyond(scores, odds[side, at], margins[side, at])
+            free = back(centres[at] + spreads[at] * posterior.error(scores), series[at])
+            values[crossed] = outward * np.maximum(outward * free, outward * ends[side, at])
         kinds = posterior.types.index[cols]
         for index in np.unique(kinds) if rounded else ():
             kind, own = posterior.types.distinct[index], kinds == index

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.arrays import Array
+from rankfill.dynamics.limits import SIDES
 
 _MIN_SKEWNESS = 1.0
 _MIN_SLOPE = 0.35
@@ -25,10 +26,11 @@ class Scales:
     @classmethod
     def of(cls, values: Array) -> Scales:
         """From (steps, series) values with NaN in the holes."""
-        root = np.array([_wants_root(series) for series in values.T])
+        signs = np.array([_signs_for_root(series) for series in values.T])
+        root: Array = signs[:, 0] & signs[:, 1]
         # Most series of one kind go together, which keeps them linear in each other.
         if root.mean() >= 0.5:
-            root = np.nanmin(values, axis=0) >= 0
+            root = signs[:, 0] | signs[:, 1]
         centre, spread = np.zeros((2, len(root)))
         for j, series in enumerate(values.T):
             seen = series[~np.isnan(series)]
@@ -61,6 +63,12 @@ class Scales:
         own = np.where(self.root[series], np.sqrt(values.clip(0)), values) - self.centre[series]
         return np.asarray(own / np.where(self.spread > 0, self.spread, np.inf)[series])
 
+    def margins(self, limits: Array, series: Array, centres: Array, spreads: Array) -> Array:
+        """(2, cells) by how many `spreads` the `centres` lie within each of the `limits`."""
+        bounded = np.isfinite(limits) & (self.spread[series] > 0)
+        z = self.standardised(np.where(bounded, limits, 0), series)
+        return np.where(bounded, SIDES * (z - centres) / (spreads + 1e-12), np.inf)
+
     def back(self, z: Array, series: Array) -> Array:
         """(..., cells) values."""
         out: Array = self.centre[series] + self.spread[series] * z
@@ -75,17 +83,16 @@ def _clip_spikes(series: Array) -> None:
     series[seen] = series[seen].clip(low - _HIGHEST_SPIKE, high + _HIGHEST_SPIKE)
 
 
-def _wants_root(series: Array) -> bool:
-    """Whether a positive series is skewed, and moves more the higher it is."""
+def _signs_for_root(series: Array) -> tuple[bool, bool]:
+    """Whether a positive series is skewed, and whether it moves more the higher it is."""
     pairs = np.stack([series[1:], series[:-1]])[:, :: 1 + len(series) // 20_000]
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if pairs.shape[1] < 40 or np.nanmin(series) < 0:
-        return False
+        return False, False
     levels, moves = pairs.mean(axis=0), np.abs(pairs[0] - pairs[1])
     deviations = levels.clip(max=np.quantile(levels, 0.99))
     deviations -= deviations.mean()
-    if np.mean(deviations**3) <= _MIN_SKEWNESS * np.mean(deviations**2) ** 1.5:
-        return False
+    skewed = np.mean(deviations**3) > _MIN_SKEWNESS * np.mean(deviations**2) ** 1.5
     low, _, high = np.array_split(np.argsort(levels), 3)
     rise = levels[high].mean() / (levels[low].mean() + 1e-300)
-    return bool(moves[high].mean() > moves[low].mean() * min(rise, 1e6) ** _MIN_SLOPE)
+    return skewed, moves[high].mean() > moves[low].mean() * min(rise, 1e6) ** _MIN_SLOPE

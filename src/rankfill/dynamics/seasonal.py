@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from rankfill.arrays import Array
-from rankfill.dynamics.timeline import Timeline
+from rankfill.dynamics.timeline import PRIOR_CYCLES, Timeline
 
 LONG_MEMORY = 30.0
 """In cycles, as are the short ones, which follow a profile that changes."""
@@ -32,6 +33,28 @@ def coarse_bins(period: float) -> int:
     return int(np.clip(round(period) // 4, min(round(period), 4), 96))
 
 
+def _long_run(centred: Array, weights: Array, timeline: Timeline, period: float) -> Array:
+    """(steps, series) the profile of all the other cycles.
+
+    A sharp one is shrunk less, by the ratio of noise to signal that its fit shows (empirical
+    Bayes). Else its height would vary with how many cycles were observed at each phase.
+    """
+    means = partial(timeline.phase_mean, centred, weights, period, fine_bins(period), LONG_MEMORY)
+    profile = means(PRIOR_CYCLES)
+    pairs = (centred, centred), (profile, profile), (centred, profile)
+    total, size, product = (np.vdot(weights * a, b) for a, b in pairs)
+    ratio = total * size / (max(product, 0) ** 2 + 1e-300) - 1
+    return means(ratio + 1e-3) if 0 <= ratio < PRIOR_CYCLES else profile
+
+
+def misfits(values: Array, timeline: Timeline, period: float) -> Array:
+    """(series,) the summed absolute errors of the profile. Holes are NaN."""
+    filled, seen = timeline.interpolate(values), ~np.isnan(values)
+    centred = filled - timeline.moving_mean(filled, period)
+    errors = centred - _long_run(centred, 1.0 * seen, timeline, period)
+    return np.asarray(np.abs(errors).sum(axis=0, where=seen))
+
+
 def first_fill(values: Array, timeline: Timeline, periods: Sequence[float]) -> Array:
     """(steps, series) the shortest cycle's profile, plus straight lines through what it leaves.
 
@@ -40,8 +63,8 @@ def first_fill(values: Array, timeline: Timeline, periods: Sequence[float]) -> A
     """
     filled, seen = timeline.interpolate(values), ~np.isnan(values)
     if periods:
-        centred, bins = filled - timeline.moving_mean(filled, periods[0]), fine_bins(periods[0])
-        profile = timeline.phase_mean(centred, 1.0 * seen, periods[0], bins, LONG_MEMORY, 1)
+        centred = filled - timeline.moving_mean(filled, periods[0])
+        profile = _long_run(centred, 1.0 * seen, timeline, periods[0])
         filled = profile + timeline.interpolate(values - profile)
     for j, own in enumerate(seen.T):
         longest = np.diff(np.flatnonzero(own), prepend=-1, append=len(own)).max()
@@ -61,12 +84,10 @@ def step_weights(holes: Array) -> Array:
     return np.asarray(1 - (1 - _HOLE_WEIGHT) * holes.mean(axis=1, keepdims=True))
 
 
-def profiles(
-    filled: Array, weights: Array, timeline: Timeline, periods: Sequence[float]
-) -> tuple[list[Array], Array]:
-    """(steps, series) estimates of the cycles, and the least-squares blend of them by series."""
+def profiles(filled: Array, weights: Array, timeline: Timeline, periods: Sequence[float]) -> Array:
+    """(1 + estimates, steps, series) a regression on estimates of the cycles, then each."""
     if not periods:
-        return [], np.zeros(filled.shape, np.float32)
+        return np.zeros((1, *filled.shape), np.float32)
     features: list[Array] = []
     # A cycle that is largely blacked out would only be likened to the guess that fills it.
     blackouts = timeline.moving_mean(1.0 * (weights < 2 * _HOLE_WEIGHT), periods[0])
@@ -86,7 +107,7 @@ def profiles(
     weighted = design * weights[some, 0]
     gram = weighted @ design.mT + 0.3 * np.eye(len(features))
     slopes = np.linalg.solve(gram, weighted @ target[..., None])[..., 0].astype(np.float32)
-    return features, np.asarray(sum(f * s for f, s in zip(features, slopes.T, strict=True)))
+    return np.stack([sum(f * s for f, s in zip(features, slopes.T, strict=True)), *features])
 
 
 def _robust(centred: Array, weights: Array, timeline: Timeline, period: float) -> Array:
@@ -101,7 +122,7 @@ def _estimates(
 ) -> Iterator[Array]:
     """The long-run profile first; then steadier ones, and the departures of nearby cycles."""
     bins = fine_bins(period)
-    profile = timeline.phase_mean(centred, weights, period, bins, LONG_MEMORY)
+    profile = _long_run(centred, weights, timeline, period)
     yield profile
     if coarse_bins(period) < bins:
         yield timeline.phase_mean(centred, weights, period, coarse_bins(period), LONG_MEMORY)
@@ -112,8 +133,7 @@ def _estimates(
         basis = np.linalg.eigh(profile.T @ profile)[1][:, -_SHARED_PROFILES:]
         yield profile @ basis @ basis.T
     if timeline.segments[-1] > 0:
-        order = np.argsort(timeline.times, kind="stable")
-        merged = Timeline(timeline.times[order], np.zeros(len(order), np.int64))
+        merged, order = timeline.merged()
         shared = merged.phase_mean(centred[order], weights[order], period, bins, LONG_MEMORY)
         yield shared[np.argsort(order)]
 

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from rankfill.arrays import Array
 from rankfill.data.column_types import ColumnTypes
 from rankfill.data.observations import Observations
-from rankfill.dynamics import sampler, shocks, validation
+from rankfill.dynamics import limits, sampler, shocks, validation
 from rankfill.dynamics.correction import Correction, blended
 from rankfill.dynamics.design import EVEN, UNEVEN, Block
 from rankfill.dynamics.grid import Grid
 from rankfill.dynamics.learning import Fitted, learn
-from rankfill.dynamics.posterior import SeriesPosterior, limits_of
+from rankfill.dynamics.posterior import SeriesPosterior
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.signal import Residuals
 from rankfill.dynamics.stacking import Stack
@@ -34,6 +34,8 @@ class Series:
     grid: Grid
     scales: Scales
     whole: Block
+    leaders: Array
+    """(series,) each one's own place, but for the sine of a direction that of its cosine."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +74,13 @@ def try_out(series: Series, rng: np.random.Generator) -> Trial:
         steps, places = (each[held] for each in block.hole_cells)
         squares = sum(fitted.deviation(rng)[held] ** 2 for _ in range(SPREAD_DRAWS))
         spreads = np.sqrt(squares / SPREAD_DRAWS) * Residuals.of(fitted).phase_spreads()[held]
-        actual = whole.values[steps, own[places]]
+        at = own[places]
         corrections.append(trees := Correction.of(fitted, rng))
         shifts, sizes = trees.at(fitted, steps, places) if trees else np.zeros((2, len(steps)))
         spreads = blended(spreads, sizes)
-        parts.append((steps, own[places], actual, fitted.law.mean[held], spreads, shifts))
+        predicted = fitted.law.mean[held], spreads, shifts
+        scales = series.scales.slopes[at], series.leaders[at]
+        parts.append((steps, at, whole.values[steps, at], *predicted, *scales))
     held_out = validation.HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
     return Trial(members, blocks, corrections, held_out)
 
@@ -140,10 +144,9 @@ def sample(
     centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
     stack.shift(centres, whole.holes)
 
-    limits, firm = limits_of(cells, types)
+    noise *= series.scales.slopes
+    ends, odds = limits.of_columns(cells, types, series.grid, noise)
     laws = (centres, signal_spreads, slots, spreads.astype(np.float32), normals, stack.error)
-    posterior = SeriesPosterior(
-        series.grid, series.scales, types, limits, firm, *laws, settings.seed
-    )
+    posterior = SeriesPosterior(series.grid, series.scales, types, ends, odds, *laws, settings.seed)
     weights = float(stack.weights.max()), stack.trees_weight
-    return Result(posterior, run, noise * series.scales.slopes, shared, *weights)
+    return Result(posterior, run, noise, shared, *weights)

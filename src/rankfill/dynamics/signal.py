@@ -47,7 +47,9 @@ class Residuals:
         sizes *= np.sqrt(self.precisions)
         sizes /= (sizes * seen).sum(axis=0) / seen.sum(axis=0) + 1e-300
         bins, memory = seasonal.coarse_bins(2 * period), seasonal.LONG_MEMORY
-        excess = block.timeline.phase_mean(sizes - 1, seen, period, bins, memory, _PRIOR_CYCLES)
+        excess = block.by_clock(
+            lambda clock: clock.phase_mean(sizes - 1, seen, period, bins, memory, _PRIOR_CYCLES)
+        )
         return np.asarray(1 + excess[block.holes])
 
     def noise_variances(self) -> Array:

@@ -13,6 +13,8 @@ from rankfill.dynamics.validation import ErrorLaw, HeldOut
 _MOST_LOSS = {"scattered": 0.97, "gaps": 1.1, "large": 1.25}
 """Over the rival's. Its run is short, and its full fit does better on scattered holes. But that
 mixes slowly in long gaps, and on a matrix too large to blend it takes tens of times as long."""
+_SCORE_TO_YIELD = 2.0
+"""In standard errors. Else a few hidden cells would often hand a series to the rival by chance."""
 _LONG_GAP = 8
 _TREES_PRIOR = (1.2, 0.4)
 """The mean and the standard deviation of their weight. A forest shrinks what it predicts."""
@@ -49,11 +51,15 @@ class Stack:
             starts = (whole.holes[1:] & ~whole.holes[:-1]).sum() + whole.holes[0].sum()
             holes = "gaps" if whole.holes.sum() >= _LONG_GAP * max(starts, 1) else "scattered"
             most = _MOST_LOSS[holes if blend else "large"]
-            gains = _loss(errors[scored]) < most * _loss(theirs[scored])
-        width = None
-        if held.corrections.any():  # The trees' sizes are those of the errors before any blend.
-            width = float(np.abs(errors).sum() / np.abs(held.actual - held.means).sum())
-        error = ErrorLaw.of(errors / held.spreads, held.runs, width)
+            ratios = (
+                _log_ratio(each[scored], theirs[scored], held.steps[scored])
+                for each in (errors, held.actual - means)
+            )
+            (blended, _), (alone, doubt) = ratios
+            gains = blended < np.log(most) or alone < _SCORE_TO_YIELD * doubt
+        # The trees' sizes, which enter the spreads, are those of the errors before any blend.
+        gain = np.abs(errors).sum() / np.abs(held.actual - held.means).sum() if trees_weight else 1
+        error = ErrorLaw.of(held.scores(errors), held.runs, float(gain))
         return cls(trees_weight, rival if weights.any() else None, weights, error, gains)
 
     def shift(self, centres: Array, holes: Array) -> None:
@@ -75,6 +81,12 @@ def _trees_weight(held: HeldOut) -> float:
     return max(0.0, float(slope))
 
 
-def _loss(errors: Array) -> float:
-    """Absolute and squared error count alike."""
-    return float(np.sqrt(np.abs(errors).sum() * np.linalg.norm(errors)))
+def _log_ratio(ours: Array, theirs: Array, steps: Array) -> tuple[float, float]:
+    """The log of √(MAE·RMSE) over the rival's, and its clustered standard error (delta method)."""
+    ratio, influence = 0.0, np.zeros(len(steps))
+    for power in (1, 2):
+        losses = np.abs([ours, theirs]) ** power + 1e-300
+        totals = losses.sum(axis=1, keepdims=True) + 1e-300
+        ratio += float(np.log(totals[0, 0] / totals[1, 0])) / (2 * power)
+        influence += np.subtract(*(losses / totals)) / (2 * power)
+    return ratio, float(np.linalg.norm(np.bincount(steps // _CLUSTER, influence)))

@@ -53,7 +53,8 @@ class Surroundings:
         own, now, seasonal = filled[steps, series], clock[steps], self.seasonal[steps, series]
         yield from (series / 8, 30 * steps / len(filled), own, seasonal)
         for period in block.periods[:2]:
-            yield block.timeline.times[steps] % period / period
+            phases = [each.phases(period)[steps] / period for each in block.timeline.clocks]
+            yield np.where(block.keeps_utc[series], phases[-1], phases[0])
 
         ends = self.before[steps, series], self.after[steps, series]
         distances = [np.abs(clock[end] - now) for end in ends]

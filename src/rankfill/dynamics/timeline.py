@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.kernels.phases import phase_sums
 
+PRIOR_CYCLES = 0.3
 _SEGMENT_GAP = 1000
 """In spans of the whole timeline: further than any average reaches."""
 
@@ -22,6 +23,8 @@ class Timeline:
     """(steps,) in units of the usual step."""
     segments: Array
     """(steps,) ascending."""
+    offsets: Array | None = None
+    """(steps,) how far the local clock is ahead of UTC, in steps. None unless that changes."""
 
     @classmethod
     def even(cls, steps: int) -> Timeline:
@@ -38,6 +41,21 @@ class Timeline:
     def clock(self) -> Array:
         """(steps,) ascending: the times, with the segments laid far apart."""
         return np.asarray(self.times + self.segments * np.ceil(_SEGMENT_GAP * (self.span + 100)))
+
+    @cached_property
+    def clocks(self) -> tuple[Timeline, ...]:
+        """Those that a cycle may keep: habits follow the local clock, and nature UTC."""
+        return (self,) if self.offsets is None else (self, replace(self, offsets=None))
+
+    def phases(self, period: float) -> Array:
+        """(steps,) the time since the cycle began, by the local clock."""
+        return np.asarray((self.times + (0 if self.offsets is None else self.offsets)) % period)
+
+    def merged(self) -> tuple[Timeline, Array]:
+        """All the steps as one segment, and their order in it."""
+        order = np.argsort(self.times, kind="stable")
+        offsets = None if self.offsets is None else self.offsets[order]
+        return Timeline(self.times[order], np.zeros(len(order), np.int64), offsets), order
 
     @cached_property
     def elapsed(self) -> Array:
@@ -76,14 +94,14 @@ class Timeline:
         period: float,
         bins: int,
         memory: float,
-        prior: float = 0.3,
+        prior: float = PRIOR_CYCLES,
     ) -> Array:
         """(steps, series) weighted means of the same phase in other cycles, shrunk towards 0.
 
         A step's own cycle is left out, so that its residual is out of sample. `weights` is
         (steps, 1) or (steps, series), `memory` is in cycles, and 0 has the weight `prior`.
         """
-        phases = (self.times % period * bins / period) % bins
+        phases = (self.phases(period) * bins / period) % bins
         sums, totals = (
             phase_sums(np.ascontiguousarray(each), self.clock, phases, bins, period / 2, reach)
             for each, reach in ((values * weights, memory * period), (weights, memory * period))

@@ -16,7 +16,8 @@ _MOST_SHARE = 0.15
 _SHIFTS = 12
 _TAILS = np.linspace(1e-3, 1.0, 100)
 _QUANTILES = np.array([0.5, 0.9])
-_PRIOR_RUNS = 15
+_PRIOR_RUNS = (15, 2)
+"""Against narrower errors and against wider, which spreads fitted in sample make likelier."""
 SPREAD_DRAWS = 32
 """Behind the spread of a held-out cell, which makes a normal error over it a Student t."""
 
@@ -32,6 +33,18 @@ class HeldOut:
     spreads: Array
     corrections: Array
     """What the trees would add to the means."""
+    units: Array
+    """Of z, in the data's units."""
+    leaders: Array
+    """The series, but for the sine of a direction that of its cosine."""
+
+    def scores(self, errors: Array) -> Array:
+        """|errors| over the spreads. A direction has one score, the length of its error."""
+        keys = self.leaders * (self.steps.max(initial=0) + 1) + self.steps
+        vectors = np.unique(keys, return_inverse=True)[1]
+        squares = (self.units * np.array([errors, self.spreads])) ** 2
+        found, expected = (np.bincount(vectors, each) for each in squares)
+        return np.asarray(np.sqrt(found / expected)[vectors])
 
     @property
     def runs(self) -> int:
@@ -83,19 +96,15 @@ class ErrorLaw:
     tail: float = 1e-3
 
     @classmethod
-    def of(cls, scores: Array, runs: int, width: float | None = None) -> ErrorLaw:
-        """Matched to two quantiles of held-out |errors|, as far as their `runs` gaps can say.
-
-        The rest is a normal law: of `width`, if the spreads have been calibrated already.
-        """
+    def of(cls, scores: Array, runs: int, width: float) -> ErrorLaw:
+        """Matched to two quantiles of held-out scores, and shrunk towards a normal of `width`."""
         if not len(scores):
             return cls()
         normal = ndtri((1 + _QUANTILES) / 2)
-        found = np.quantile(np.abs(scores), _QUANTILES).clip(1e-3)
+        found = np.quantile(scores, _QUANTILES).clip(1e-3)
         found *= normal / stdtrit(SPREAD_DRAWS, (1 + _QUANTILES) / 2)
-        # The model's own spreads leave out the doubt about it, so wider errors are no surprise.
-        trust = runs / (runs + (1 if width is None and found[1] > normal[1] else _PRIOR_RUNS))
-        found = found**trust * ((width or 1) * normal) ** (1 - trust)
+        trust = runs / (runs + _PRIOR_RUNS[int(found[1] > width * normal[1])])
+        found = found**trust * (width * normal) ** (1 - trust)
         shapes = np.sinh(np.outer(normal, _TAILS)) / _TAILS
         best = int(np.abs(shapes[1] / shapes[0] - found[1] / found[0]).argmin())
         return cls(float(found[1] / shapes[1, best]), float(_TAILS[best]))

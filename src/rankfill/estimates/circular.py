@@ -12,8 +12,11 @@ from rankfill.data.column_types import Declared
 from rankfill.data.observations import Observations
 from rankfill.estimates.base import Target, TypedPosterior
 
+_MOST_DRAWS = 400
+"""Behind the scale of a cell's turns."""
 
-def turn(angles: Array | float, origin: Array) -> Array:
+
+def turn(angles: Array | float, origin: Array | float) -> Array:
     """The shortest turn from `origin` to `angles`, in [−180, 180)."""
     return np.asarray((angles - origin + 180) % 360 - 180)
 
@@ -30,7 +33,9 @@ def with_components(cells: Observations, columns: Array) -> Observations:
     rows = np.append(cells.rows, cells.rows[own])
     cols = np.append(cells.cols, width + columns.searchsorted(cells.cols[own])).astype(np.int32)
     order, labels = np.argsort(rows, kind="stable"), cells.column_labels
-    components = [*columns.tolist(), *range(width, width + len(columns))]
+    declared = dict(cells.declared)
+    for sine, cosine in enumerate(columns.tolist(), width):
+        declared |= {cosine: Declared("continuous"), sine: Declared("continuous", sine_of=cosine)}
     own_features = cells.features[1] and cells.features[1].take(np.r_[:width, columns])
     return replace(
         cells,
@@ -39,7 +44,7 @@ def with_components(cells: Observations, columns: Array) -> Observations:
         cols=cols[order],
         values=np.append(values, np.sin(radians))[order],
         column_labels=labels and (*labels, *(f"sine of {labels[at]}" for at in columns)),
-        declared={**cells.declared, **dict.fromkeys(components, Declared("continuous"))},
+        declared=declared,
         times=(cells.times[0], None),
         features=(cells.features[0], own_features),
     )
@@ -47,7 +52,11 @@ def with_components(cells: Observations, columns: Array) -> Observations:
 
 @dataclass(frozen=True, eq=False)
 class CircularPosterior:
-    """The direction of (cosine, sine), which is a projected normal. Other columns pass through.
+    """A wrapped law about the mean m of (cosine, sine). Other columns pass through.
+
+    The components' model spreads their variance V both along the circle and off it, while the data
+    lie on it. So a draw's deviation along the circle is scaled to the variance log(1 + V / |m|²),
+    that of the wrapped normal with the same ratio of V to |m|².
 
     Means and draws lie in [start, start + 360). Quantiles are turns from the mean, so they may pass
     either end: an interval across north is [−20, 15] or [340, 375].
@@ -65,8 +74,11 @@ class CircularPosterior:
         return self.components.draw_shape
 
     def _angles(self, cosines: Array, sines: Array, cols: Array) -> Array:
+        return self._wrapped(np.degrees(np.arctan2(sines, cosines)), cols)
+
+    def _wrapped(self, angles: Array, cols: Array) -> Array:
         starts = self.starts[self.columns.searchsorted(cols)]
-        return np.asarray((np.degrees(np.arctan2(sines, cosines)) - starts) % 360 + starts)
+        return np.asarray((angles - starts) % 360 + starts)
 
     def _sines(self, cols: Array) -> Array:
         return np.asarray(self.width + self.columns.searchsorted(cols))
@@ -78,7 +90,11 @@ class CircularPosterior:
         return self._with_angles(self.components.expected, rows, cols)
 
     def sample(self, rows: Array, cols: Array, of: Target, picks: Array) -> Array:
-        return self._with_angles(lambda r, c: self.components.sample(r, c, of, picks), rows, cols)
+        out = np.array(self.components.sample(rows, cols, of, picks))
+        if (own := np.isin(cols, self.columns)).any():
+            means, turns = self._turns(rows[own], cols[own], of, picks)
+            out[:, own] = self._wrapped(means + turns, cols[own])
+        return out
 
     def _with_angles(self, ask: Any, rows: Array, cols: Array) -> Array:
         out, own = np.array(ask(rows, cols)), np.isin(cols, self.columns)
@@ -95,9 +111,24 @@ class CircularPosterior:
         )
         return out
 
-    def _turns(self, rows: Array, cols: Array, of: Target) -> tuple[Array, Array]:
-        means, picks = self.mean(rows, cols), np.arange(np.prod(self.draw_shape))
-        return means, turn(self.sample(rows, cols, of, picks), means)
+    def _turns(
+        self, rows: Array, cols: Array, of: Target, picks: Array | None = None
+    ) -> tuple[Array, Array]:
+        """(cells,) mean directions, and (draws, cells) turns from them: the `picks`, or many."""
+        both, components = (cols, self._sines(cols)), self.components
+        centres = np.array([1, 1j]) @ [components.mean(rows, each) for each in both]
+
+        def deviations(draws: Array) -> Array:
+            """Complex, with the imaginary part along the circle."""
+            cosines, sines = (components.sample(rows, each, of, draws) for each in both)
+            return np.asarray((cosines + 1j * sines - centres) * np.exp(-1j * np.angle(centres)))
+
+        stored = int(np.prod(self.draw_shape))
+        many = deviations(np.arange(0, stored, -(-stored // _MOST_DRAWS)))
+        wanted = np.log1p(np.mean(np.abs(many) ** 2, axis=0) / (np.abs(centres) ** 2 + 1e-12))
+        scales = np.sqrt(wanted / (np.mean(many.imag**2, axis=0) + 1e-300))
+        turns = np.degrees(scales * (many if picks is None else deviations(picks)).imag)
+        return self._angles(centres.real, centres.imag, cols), turn(turns, 0)
 
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         out, own = np.array(self.components.std(rows, cols, of)), np.isin(cols, self.columns)

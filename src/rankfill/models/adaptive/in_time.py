@@ -25,11 +25,9 @@ from rankfill.factor.evidence import Evidence
 from rankfill.factor.selection import trial
 from rankfill.factor.specification import Specification
 from rankfill.mcmc.sampler import Settings
-from rankfill.models.adaptive.columns import SortedColumns
-from rankfill.models.adaptive.likelihoods import Likelihoods
 from rankfill.models.adaptive.panel_ends import with_panel_ends
+from rankfill.models.adaptive.setup import likelihoods_of
 from rankfill.models.adaptive.time_axis import find_time_axis
-from rankfill.models.adaptive.types import find_types, partition
 from rankfill.models.base import Inference, Task
 from rankfill.phrases import listed
 from rankfill.threads import Threads
@@ -89,8 +87,8 @@ class InTime:
         """None if held-out cells prefer the factors. Those fill any column that is no series."""
         cells, axis = task.observations, self.ordering.axis
         rng = np.random.default_rng([task.settings.seed, 2])
-        types = _likelihoods(cells, self.spec.shared_units, self.bounds).types
-        followed = np.setdiff1d(_followed(cells, types, axis), self.ordering.keys).astype(int)
+        types = likelihoods_of(Evidence(cells), self.spec.shared_units, self.bounds).types
+        followed = self._followed(cells, types, rng)
         if not len(followed):
             return None
         others = np.setdiff1d(np.arange(cells.shape[1 - axis]), followed)
@@ -98,7 +96,7 @@ class InTime:
         tried = series.try_out(laid_out, rng)
         rival = None
         if laid_out.whole.values.shape[1] > 1:
-            rival = self._by_short_run(cells, laid_out, tried, task.settings, rng)
+            rival = self._by_short_run(cells, laid_out, tried, task.settings, *rng.spawn(1))
         stack = Stack.of(laid_out.whole, tried.held, rival, blend=cells.count <= _MOST_TRIAL_CELLS)
         del rival
         if not stack.gains and not isinstance(self.period, tuple):
@@ -115,6 +113,22 @@ class InTime:
             rest = KnownColumns.of(types, others, cells.dense(others))
             return replace(found, estimate=SplicedPosterior(result.posterior, rest))
         return _with_factors(found, result, by_factors(task))
+
+    def _followed(self, cells: Observations, types: ColumnTypes, rng: np.random.Generator) -> Array:
+        """The crossing lines that are series of numbers, with enough of them.
+
+        The factor model has the better likelihood for a column of few values, but no cycles.
+        """
+        numbers, coarse = _numbers(cells, types)
+        if self.ordering.axis:
+            return np.flatnonzero((cells.row_counts >= FEWEST_VALUES) & (numbers & ~coarse).all())
+        numbers &= cells.column_counts >= FEWEST_VALUES
+        numbers[list(self.ordering.keys)] = False
+        numbers &= ~coarse | (cells.hole_counts > 0)
+        for column in np.flatnonzero(numbers & coarse).tolist():
+            alone, _ = self._laid_out(cells, types, np.array([column]), np.arange(0), rng)
+            numbers[column] = bool(alone.whole.periods)
+        return np.flatnonzero(numbers)
 
     def _laid_out(
         self,
@@ -144,7 +158,8 @@ class InTime:
             if not grid.offsets.max():
                 inputs[grid.steps[ordering.lines]] = own
             inputs = timeline.interpolate(inputs[:, ~np.isnan(inputs).all(axis=0)])
-        return series.Series(grid, scales, Block(values, timeline, cycles, inputs)), step
+        whole = Block(values, timeline, cycles, inputs)
+        return series.Series(grid, scales, whole, grid.leaders(cells.declared)), step
 
     def _by_short_run(
         self,
@@ -172,14 +187,14 @@ class InTime:
         if grid.axis:
             part = Observations.from_dense(cells.dense(kept[1]))
         steps, own = grid.locate(kept[0][part.rows], kept[1][part.cols])
-        shown = part.select((own < 0) | ~hidden[steps, own])
-        likelihoods = _likelihoods(shown, self.spec.shared_units, self.bounds[:, [*kept[1], -1]])
+        shown = Evidence(part.select((own < 0) | ~hidden[steps, own]))
+        likelihoods = likelihoods_of(shown, self.spec.shared_units, self.bounds[:, [*kept[1], -1]])
         encoding = likelihoods.encoding(likelihoods.linear)
-        if not Evidence(shown).backend(encoding).cells.count:
+        if not shown.backend(encoding).cells.count:
             return out
         with Threads(core_count(settings.workers)) as threads:
-            rival = trial.from_scratch(Evidence(shown), encoding, self.spec, rng, threads)
-        rows, cols = np.nonzero(np.isnan(shown.dense()))
+            rival = trial.from_scratch(shown, encoding, self.spec, rng, threads)
+        rows, cols = np.nonzero(np.isnan(shown.cells.dense()))
         rows, cols = (each[grid.covers(kept[0][rows], kept[1][cols])] for each in (rows, cols))
         steps, own = grid.locate(kept[0][rows], kept[1][cols])
         out[steps, own] = laid_out.scales.standardised(rival.posterior.mean(rows, cols), own)
@@ -224,29 +239,16 @@ class InTime:
         )
 
 
-def _likelihoods(cells: Observations, shared: bool, bounds: Array) -> Likelihoods:
-    columns = SortedColumns.of(cells, partition(cells, shared, bounds))
-    none = np.zeros(len(columns.counts), np.int64)
-    return Likelihoods(cells, columns, find_types(cells, columns, bounds, none > 0), none, None)
-
-
-def _followed(cells: Observations, types: ColumnTypes, axis: int) -> Array:
-    """The crossing lines that are series of measurements, with enough of them."""
-    measured = np.array(
-        [
-            not each.labelled
-            and each.kind != "nominal"
-            and not 0 < len(each.levels) < _FEWEST_LEVELS
-            for each in types.distinct
-        ]
-    )[types.index]
+def _numbers(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
+    """(columns,) which hold numbers, and which have few levels or mostly one value."""
+    numbers = np.array([not each.labelled and each.kind != "nominal" for each in types.distinct])
+    coarse = np.array([0 < len(each.levels) < _FEWEST_LEVELS for each in types.distinct])
+    numbers, coarse = numbers[types.index], coarse[types.index]
     atoms = np.array([each.atom for each in types.distinct], float)[types.index]
     if not np.isnan(atoms).all():
         at_atom = np.bincount(cells.cols[cells.values == atoms[cells.cols]], minlength=len(types))
-        measured &= at_atom <= _MOST_AT_ATOM * cells.column_counts
-    if axis:
-        return np.flatnonzero((cells.row_counts >= FEWEST_VALUES) & measured.all())
-    return np.flatnonzero((cells.column_counts >= FEWEST_VALUES) & measured)
+        coarse |= at_atom > _MOST_AT_ATOM * cells.column_counts
+    return numbers, coarse
 
 
 def _indicators(cells: Observations, types: ColumnTypes, columns: Array) -> Array:

@@ -13,9 +13,10 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.data.observations import Observations
 from rankfill.data.units import shares_units
+from rankfill.dynamics import limits
 from rankfill.dynamics.dependence import is_serial
 from rankfill.dynamics.grid import Grid, Ordering, find_ordering
-from rankfill.dynamics.posterior import SeriesPosterior, limits_of
+from rankfill.dynamics.posterior import SeriesPosterior
 from rankfill.dynamics.scales import Scales
 from rankfill.dynamics.validation import ErrorLaw
 from rankfill.estimates.base import TypedPosterior
@@ -90,8 +91,8 @@ def _spliced(
     grid = Grid(ordering.axis, steps, 0 * steps, series, ends.T.copy())
     scales = Scales(np.zeros(units, bool), np.zeros(units), np.ones(units))
     laws = centres.T.copy(), signal_spreads.T.copy(), slots.T.copy(), spreads, normals, ErrorLaw()
-    limits, firm = limits_of(cells, found.types)
-    own = SeriesPosterior(grid, scales, found.types, limits, firm, *laws, seed)
+    bounds, odds = limits.of_columns(cells, found.types, grid, np.full(units, noise))
+    own = SeriesPosterior(grid, scales, found.types, bounds, odds, *laws, seed)
     return replace(
         found,
         estimate=SplicedPosterior(own, found.estimate),

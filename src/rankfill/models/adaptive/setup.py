@@ -58,9 +58,9 @@ def choose_setup(
     shared = units != "columns"
     if units == "auto":
         shared = numbers.count > 0 and shares_units(numbers)
-    own = _likelihoods(evidence, shared, given, by_kind=units == "shared")
+    own = likelihoods_of(evidence, shared, given, by_kind=units == "shared")
     if shared and units == "auto" and needs_own_units(own.columns, cells.shape):
-        shared, own = False, _likelihoods(evidence, False, given)
+        shared, own = False, likelihoods_of(evidence, False, given)
     setup = Setup(replace(spec, shared_units=shared), own.types, own.encoding(own.linear))
     doubtful = units == "auto" and not shared and _might_share(own, numbers)
     warped = None if evidence.noise is not None or spec.warps is False else own.warped
@@ -71,14 +71,14 @@ def choose_setup(
     shown, held = trial.split(part, rng)
     # Short columns are standardised by so few values that the held-out ones must not be among them.
     wide = doubtful and cells.shape[1] > cells.shape[0]
-    blind = _likelihoods(shown, False, given) if wide else own
+    blind = likelihoods_of(shown, False, given) if wide else own
     best = trial.from_scratch(shown, blind.encoding(blind.linear), setup.spec, rng, threads)
     scales = np.where(own.linear.span > 0, own.linear.span, np.nan)[own.columns.of_column]
     losses = _losses(best, held, scales)
     if doubtful:
         share = _noise_is_shared(best) or _is_continuum(best, own)
         if wide and not share:
-            one = _likelihoods(shown, True, given)
+            one = likelihoods_of(shown, True, given)
             other = trial.from_scratch(shown, one.encoding(one.linear), spec, rng, threads)
             ratios = np.log(_losses(other, held, scales) / losses)
             share = _score(ratios[np.isfinite(ratios)]) < 2  # Pooling is the simpler model.
@@ -100,10 +100,10 @@ def choose_setup(
 def has_one_unit(evidence: Evidence, given: Array) -> bool:
     """Whether the values say so, or leave it open."""
     cells = evidence.cells
-    return shares_units(cells) or _might_share(_likelihoods(evidence, False, given), cells)
+    return shares_units(cells) or _might_share(likelihoods_of(evidence, False, given), cells)
 
 
-def _likelihoods(
+def likelihoods_of(
     evidence: Evidence, shared: bool, given: Array, *, by_kind: bool = False
 ) -> Likelihoods:
     cells = evidence.cells
