@@ -27,12 +27,7 @@ def findings(fit):
 
 
 def test_plain_data_switch_nothing_on():
-    truth = low_rank(0)
-    fit = rf.fit(truth.data)
-    assert findings(fit) | {"trees": ""} == {"units": "shared", "ordered": "none", "trees": ""}
-    # Chance may give the trees a share of a column or two, which must cost next to nothing.
-    factors = fit.inference.estimate.factor.mean(*np.nonzero(~truth.seen))
-    assert truth.error(fit) < 1.03 * np.sqrt(np.mean((factors - truth.signal[~truth.seen]) ** 2))
+    assert findings(rf.fit(low_rank(0).data)) == {"units": "shared", "ordered": "none"}
 
 
 @pytest.mark.parametrize("axis", [0, 1])

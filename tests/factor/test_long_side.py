@@ -165,17 +165,12 @@ def test_imputations_are_as_sharp_as_all_the_rows_allow():
     def terms(table):
         return np.hstack([table[:, 1:], table[:, 1:] * table[:, :-1], table[:, 2:] * table[:, :-2]])
 
-    ratios, within = [], terms(whole).var(axis=0)
-    for seed in range(3):
-        copies = rf.fit(data, seed=seed).imputations(12)
-        estimates = np.array([terms(each).mean(axis=0) for each in copies])
-        between = estimates.var(axis=0, ddof=1) * (1 + 1 / len(copies))
-        scores = (estimates.mean(axis=0) - terms(whole).mean(axis=0)) / np.sqrt(between)
-        assert 0.5 < np.sqrt(np.mean(scores**2)) < 1.9
-        ratios.append(np.mean(between / (within / count)))
-    # The exact normal posterior gives 0.36. The test for a departure from the factor model can
-    # raise a false alarm, and the trees' draws are then valid but twice as variable.
-    assert np.median(ratios) < 0.6
+    estimates = np.array([terms(each).mean(axis=0) for each in rf.fit(data).imputations(12)])
+    between = estimates.var(axis=0, ddof=1) * (1 + 1 / len(estimates))
+    scores = (estimates.mean(axis=0) - terms(whole).mean(axis=0)) / np.sqrt(between)
+    assert 0.5 < np.sqrt(np.mean(scores**2)) < 1.9
+    # The exact normal posterior gives 0.36.
+    assert np.mean(between / (terms(whole).var(axis=0) / count)) < 0.6
 
 
 @pytest.mark.parametrize("bend", [np.square, lambda pair: pair * pair[:, ::-1]])

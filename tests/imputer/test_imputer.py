@@ -162,7 +162,7 @@ def test_labels_are_filled_and_inform_and_a_new_one_does_no_harm(mixed, make):
     filled = mixed[0].transform(new)
     assert list(filled.columns) == mixed[0].get_feature_names_out().tolist()
     assert list(filled["arm"]) == ["drug", "drug", "placebo", "other"]
-    assert list(filled["y"])[:3] == pytest.approx([4, 5, -1], abs=0.6)
+    assert list(filled["y"]) == pytest.approx([4, 5, -1, 2], abs=0.6)
     unknown = make({"arm": [None], "y": [None], "site": [3]})
     assert filled["y"][3] == mixed[0].transform(unknown)["y"][0]
     assert 1 < filled["site"][0] < 8

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import rankfill as rf
+from rankfill.trees.learning import Learner
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
 
@@ -78,6 +79,21 @@ def test_a_trend_passes_the_observed_range(rng):
     filled = fitted(np.where(holes, np.nan, truth)).completed()
     assert np.std((filled - truth)[holes[:, 3], 3]) < 0.2
     assert np.abs(filled - truth)[x > 9, 1].mean() < 0.6
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_a_wide_table_is_learned_whole_only_if_some_columns_gain(rng, curved, monkeypatch):
+    calls, learn = [], Learner.learn
+    monkeypatch.setattr(Learner, "learn", lambda *given: calls.append(1) or learn(*given))
+    factors, loadings = rng.normal(size=(400, 2)), rng.normal(size=(2, 70))
+    table = factors @ loadings
+    if curved:  # Each of three clusters has its own plane.
+        clusters = rng.integers(3, size=400)
+        table = np.einsum("rk,rkc->rc", factors, rng.normal(size=(3, 2, 70))[clusters])
+        table += rng.normal(size=(3, 70))[clusters]
+    table = np.where(rng.random(table.shape) < 0.1, np.nan, rng.normal(table, 0.3))
+    fit = fitted(table, model=rf.Adaptive(rank=2))
+    assert ("trees" in fit.inference.findings) == bool(calls) == curved
 
 
 def test_a_saved_fit_gives_the_same_answers(rng, tmp_path):

@@ -80,8 +80,9 @@ def test_a_cross_fitted_prediction_ignores_the_cell_itself(fitted):
         mixtures.Ensemble.fit(own, EDGES, 0, Threads()).cross_fit(own, folds, EDGES, Threads())
         for own in (table, changed)
     )
-    assert again.predict(0, row)[0] == pytest.approx(crossed.predict(0, row)[0], abs=1e-3)
-    assert again.predict(0, row + 1)[0] != pytest.approx(crossed.predict(0, row + 1)[0], abs=1e-3)
+    before, after = crossed.predict(0)[0], again.predict(0)[0]
+    assert after[row] == pytest.approx(before[row], abs=1e-3)
+    assert after[row + 1] != pytest.approx(before[row + 1], abs=1e-3)
 
 
 @pytest.mark.parametrize("leaf", [1, 7])

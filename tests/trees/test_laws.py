@@ -12,6 +12,7 @@ from rankfill.data.observations import Observations
 from rankfill.kernels.noise import cell_uniforms
 from rankfill.threads import Threads
 from rankfill.trees import stage
+from rankfill.trees.patterns import odds_of_holes
 from rankfill.trees.refinement import refine
 from rankfill.trees.sums import find_sums
 
@@ -91,7 +92,7 @@ def test_two_holes_of_a_row_agree(case):
     assert np.median(np.abs(y[::-1] - x**2)) > 0.3
 
 
-@pytest.mark.parametrize("weight", [0.0, 0.65])
+@pytest.mark.parametrize("weight", [0.0, 0.3, 0.65])
 def test_all_answers_come_from_one_law(case, weight):
     table, _, posterior = case
     own = replace(posterior.refinement.stage, weights=np.full(6, weight))
@@ -183,15 +184,64 @@ def test_new_rows_may_lack_a_column_that_was_complete():
     assert np.std(fills - truth[at]) < 0.35
 
 
+def imputed(table, picks):
+    """(picks, rows, columns) by the stage alone."""
+    at, copies = np.nonzero(np.isnan(table)), np.repeat(table[None], picks, axis=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stage, "factor_weights", lambda contests: np.zeros(len(contests)))
+        copies[:, *at] = refined(table).sample(*at, "value", PICKS[:picks])
+    return copies
+
+
 def test_imputations_carry_the_doubt_about_the_parameters():
     """With k of n values hidden, their mean has variance 1/k + 1/(n − k), not 1/k."""
     table = np.random.default_rng(0).normal(size=(600, 3))
     table[150:, 0] = np.nan
-    posterior = refined(table)
-    own = stage.Stage(**vars(posterior.refinement.stage) | {"weights": np.zeros(3)})
-    posterior = replace(posterior, refinement=replace(posterior.refinement, stage=own))
-    means = posterior.sample(*holes(table, 0), "value", PICKS).mean(axis=1)
+    means = imputed(table, 400)[:, 150:, 0].mean(axis=1)
     assert means.var() / np.nanvar(table[:, 0]) == pytest.approx(1 / 450 + 1 / 150, rel=0.3)
+
+
+def test_two_columns_share_the_doubt_about_their_correlation():
+    """In each block of 1,000 holes it has variance 1/200 + 1/1000, of which the first is shared."""
+    table = np.random.default_rng(0).normal(size=(2200, 3))
+    table[200:1200, 0] = table[1200:, 1] = np.nan
+    products = imputed(table, 100)[:, 200:, :2].prod(axis=2).reshape(100, 2, 1000).mean(axis=2)
+    assert np.corrcoef(products.T)[0, 1] == pytest.approx(5 / 6, abs=0.2)
+
+
+def test_an_amount_and_its_chance_of_zero_have_their_own_predictors():
+    rng, count = np.random.default_rng(0), 4000
+    x, z, noise = rng.normal(size=(3, count))
+    cost = (rng.logistic(1.5 * x) > 0) * np.exp(0.4 * z + 0.6 * noise)
+    drawn = imputed(np.c_[x, z, np.where(np.arange(count) < 2000, np.nan, cost)], 10)[:, :2000, 2]
+    design, paid = np.broadcast_to(np.c_[x, z, 0 * x + 1][:2000], (10, 2000, 3)), drawn > 0
+    # The slopes of 1,000 amounts have a standard error of 0.6 / √1000 = 0.02.
+    slopes = np.linalg.lstsq(design[paid], np.log(drawn[paid]))[0]
+    assert slopes[:2] == pytest.approx([0, 0.4], abs=0.07)
+    assert np.linalg.lstsq(design[0], paid.mean(axis=0))[0][1] == pytest.approx(0, abs=0.035)
+
+
+def test_the_odds_of_holes_are_found_and_are_even_if_holes_fall_anywhere():
+    rng = np.random.default_rng(0)
+    others = rng.normal(size=(4000, 8)).astype(np.float32)
+    odds = odds_of_holes(others, rng.logistic(0.5 * others[:, 0] - 1) > 0)
+    assert np.linalg.lstsq(others, np.log(odds))[0] == pytest.approx(0.5 * np.eye(8)[0], abs=0.13)
+    assert odds_of_holes(others, rng.random(4000) < 0.3).std() < 0.1
+
+
+def test_the_imputations_of_a_long_curved_table_cover_its_moments():
+    rng, count = np.random.default_rng(0), 50_000
+    x, z, noise = rng.normal(size=(3, count))
+    y = np.sin(2 * x) + x * z / 2 + (0.4 + 0.3 * np.abs(z)) * noise
+    holes = rng.logistic(x - 1) > 0
+    copies = imputed(np.c_[x, z, np.where(holes, np.nan, y)], 12)[..., 2]
+
+    def terms(y):
+        return np.array([y, y**2, y * x, y * z, y * x * z, y > 0, y > 1])
+
+    estimates = np.array([terms(copy).mean(axis=1) for copy in copies])
+    scores = (estimates.mean(axis=0) - terms(y).mean(axis=1)) / estimates.std(axis=0, ddof=1)
+    assert 0.3 < np.sqrt(np.mean(scores**2)) < 2
 
 
 def test_a_shared_rare_value_is_a_key():

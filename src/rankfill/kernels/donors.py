@@ -6,7 +6,6 @@ Those of the other trees lend their value. `shares` is (cells, atoms + 1): the c
 and last that of a value made from a residual.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,11 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.kernels.compile import helper, kernel
 from rankfill.kernels.noise import hashed, uniform
+from rankfill.kernels.trees import descend
 
 _DONORS = 640
 """A law has about this many: a leaf with more than its part gives an evenly spaced sample."""
-_DISPERSION = 1.35
-"""Among a few candidates, weights must vary more to vary a donor's chance as a bootstrap does."""
+_CANDIDATES = 8
 
 
 class Laws(NamedTuple):
@@ -125,25 +124,39 @@ def _select(values: Array, weights: Array, count: int, share: float) -> float:
 
 
 @kernel
-def draw(laws: Laws, spans: Array, shifted: Array, picks: Array, keys: Array) -> Array:
-    """(cells,) one value from the leaves `spans` of trees that are `shifted` or not.
+def candidates(
+    laws: Laws, features: Array, nodes: Array, trees: Array, picks: Array, keys: Array
+) -> Array:
+    """(2, cells, candidates) a systematic sample of each law's values, and a uniform for each.
 
-    Each leaf offers a donor, and they compete with the exponential weights of a Bayesian bootstrap.
-    Those are fixed by the donor's row and the key of the pick; the cells come pick after pick.
+    A donor's uniform is fixed by its row and the key of the pick, and the cells come pick after
+    pick. The forest is as for `trees.find_leaves`.
     """
-    _, grid, smooth, numbers, donors, _, _, _, centres, scales = laws
-    out, rows = np.empty(len(keys)), len(numbers) // 2
+    atoms, grid, smooth, numbers, donors, tree_weights, shifted, classes, centres, scales = laws
+    out, rows = np.empty((2, len(keys), _CANDIDATES)), len(numbers) // 2
     for cell in range(len(keys)):
-        total, chosen, pick = 0.0, 0, hashed(picks[cell * len(picks) // len(keys)], 0)
-        for k in range(len(spans)):
-            first, stop = spans[k, cell, 0], spans[k, cell, 1]
-            donor = donors[first + int(uniform(keys[cell], 2 * k) * (stop - first))]
-            weight = (-math.log(uniform(pick, donor % rows))) ** _DISPERSION
-            total += weight
-            chosen = donor if uniform(keys[cell], 2 * k + 1) * total < weight else chosen
-        out[cell] = numbers[chosen]
-        if shifted[cell]:
-            out[cell] = _on_grid(grid, smooth, centres[cell] + scales[cell] * out[cell])
+        key, pick = keys[cell], hashed(picks[cell * len(picks) // len(keys)], 0)
+        start, passed, tree = uniform(key, -1), 0.0, -1 - atoms.shape[1]
+        for k in range(_CANDIDATES):
+            # The atoms come first, as trees of negative index.
+            while passed * _CANDIDATES <= start + k and tree + 1 < len(trees):
+                tree += 1
+                if tree < 0:
+                    passed += classes[cell, tree - 1]
+                else:
+                    passed += tree_weights[tree] * (classes[cell, -1] if tree < shifted else 1.0)
+            value, chance = 0.0, uniform(key, k)
+            if tree < 0:
+                value = atoms[cell, tree]
+            else:
+                _, first, stop = descend(
+                    features, cell, nodes, trees[tree, 0], 0, 0, trees[tree, 2], trees[tree, 3]
+                )
+                donor = donors[trees[tree, 1] + first + int(chance * (stop - first))]
+                value, chance = numbers[donor], uniform(pick, donor % rows)
+                if tree < shifted:
+                    value = _on_grid(grid, smooth, centres[cell] + scales[cell] * value)
+            out[0, cell, k], out[1, cell, k] = value, chance
     return out
 
 

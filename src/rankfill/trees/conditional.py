@@ -15,19 +15,19 @@ import numpy as np
 
 from rankfill.arrays import Array
 from rankfill.kernels import donors, simd
+from rankfill.kernels.noise import cell_normals
 from rankfill.trees.coding import Coding
-from rankfill.trees.forest import Forest, Grower
-from rankfill.trees.groups import Groups
+from rankfill.trees.forest import Forest, Grower, Tree
 from rankfill.trees.matches import Matches, RareValues, group_correlation
-from rankfill.trees.regression import ColumnRegression, Prediction, fit_regression
+from rankfill.trees.regression import ColumnRegression, Examples, Prediction, fit_regression
 from rankfill.trees.stacking import BIAS_COST, doubts, simplex_weights
 from rankfill.trees.terms import CoefficientErrors
 
 _TREES = 48
 _RESIDUAL_LEAVES = np.array([200, 40, 6])
 _VALUE_LEAVES = np.array([100, 25, 6, 2])
-_CANDIDATES = 8
-"""The donors that compete for one draw."""
+_DISPERSION = 1.35
+"""Among a few candidates, weights must vary more to vary a donor's chance as a bootstrap does."""
 _FEW_TERMS = 15
 _RESOLUTION = 1024
 
@@ -36,7 +36,7 @@ class Noise(NamedTuple):
     """The randomness of some draws, whose cells come pick after pick."""
 
     normals: Array
-    """(picks, classes + 1, any) for the regression's coefficients."""
+    """(picks, 2·classes + 3, any): for the regression's coefficients, and then for its misfit."""
     picks: Array
     """(picks,) uniforms that fix the donors' weights."""
     cells: Array
@@ -65,6 +65,8 @@ class ColumnLaw:
     matches: Matches | None
     match_weights: Array
     """What fully trusted matches take of the regression's weight."""
+    misfit: float = 0.0
+    """The size of the error that the law's form leaves, over that of its coefficients."""
 
     @property
     def coding(self) -> Coding:
@@ -82,12 +84,31 @@ class ColumnLaw:
         laws = self._laws(filled, prediction.shares, prediction.centres, prediction.scales)
         return donors.summarise(laws, spans, *questions)
 
+    def normals(self, seed: int, picks: Array) -> Array:
+        """As `Noise.normals`.
+
+        A's slope on B and B's slope on A err together, so their normals are the same.
+        """
+        classes, size = self.coding.class_count, len(self.errors.root) + 1
+        places = np.arange((2 * classes + 3) * size)
+        normals = cell_normals(seed, places, np.full(len(places), self.first), picks)
+        normals = normals.reshape(len(picks), -1, size)
+        normals[:, classes, -1] = 0  # The donors' weights already move the residuals' mean.
+        entries = np.arange(self.entries.start, self.entries.stop)[:, None]
+        others = self.errors.linear[: size - 1]
+        pairs = np.minimum(entries, others).ravel(), np.maximum(entries, others).ravel()
+        shared = cell_normals(seed + 5, *pairs, picks).reshape(len(picks), len(entries), -1)
+        own, directions = normals[:, : classes + 1, : len(others)], self._directions
+        own += directions @ (shared - directions.T @ own)
+        return normals
+
     def draw(self, moments: Array, filled: Array, codes: Array, noise: Noise) -> Array:
         """(cells,) values, under coefficients and donors' weights that are drawn for each pick."""
         prediction = self.regression.predict(moments, filled, codes, noise.groups)
         residual_spread, class_sizes = self._training
         count, leverage = self.errors.count, self.errors.leverage
-        errors = self.errors.at(filled, noise.normals).clip(-1.5, 1.5)
+        own, further = np.split(noise.normals, [len(class_sizes) + 1], axis=1)
+        errors = self.errors.at(filled, own).clip(-1.5, 1.5)
         # A logit's error falls with its class's size. In an average row the factor has mean 1.
         spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.4 / leverage))
         shares = prediction.shares * np.exp(errors[:, :-1] * spreads - leverage * spreads**2 / 2)
@@ -95,20 +116,28 @@ class ColumnLaw:
         centres = prediction.centres + prediction.scales * residual_spread * errors[:, -1]
         # Cross-fitted residuals already hold the coefficients' error once.
         laws = self._laws(filled, shares, centres, prediction.scales * np.sqrt(1 - leverage))
-        classes = (laws.shares.cumsum(axis=1) < noise.cells[0, :, None]).sum(axis=1)
-        atoms = laws.atoms.shape[1]
-        if not len(self.weights):
-            return np.asarray(laws.atoms[np.arange(len(classes)), classes.clip(max=atoms - 1)])
-        shifted, ends = classes == atoms, np.r_[0, np.cumsum(self.weights)]
-        low = np.where(shifted, 0, ends[self.shifted])
-        high = np.where(shifted, ends[self.shifted], ends[-1])
-        places = (noise.cells[1] + np.arange(_CANDIDATES)[:, None]) / _CANDIDATES
-        chosen = ends[1:-1].searchsorted(low + places * (high - low))
-        spans = self.forest.leaves(_features(prediction, moments, filled, self.first), chosen)
-        keys = ((each * 2.0**53).astype(np.uint64) for each in (noise.picks, noise.cells[1]))
-        out = donors.draw(laws, spans, shifted, *keys)
-        out[classes < atoms] = laws.atoms[classes < atoms, classes[classes < atoms]]
-        return out
+        features, forest = _features(prediction, moments, filled, self.first), self.forest
+        keys = ((each * 2.0**53).astype(np.uint64) for each in (noise.picks, noise.cells[0]))
+        values, uniforms = donors.candidates(laws, features, forest.nodes, forest.trees, *keys)
+        weights = (-np.log(uniforms)) ** _DISPERSION
+        if self.misfit:
+            weights *= self._tilts(values, self.misfit * self.errors.at(filled, further), spreads)
+        totals = weights.cumsum(axis=1)
+        chosen = (totals < noise.cells[1, :, None] * totals[:, -1:]).sum(axis=1)
+        return np.asarray(values[np.arange(len(values)), chosen])
+
+    def _tilts(self, values: Array, errors: Array, spreads: Array) -> Array:
+        """Factors on the chances of (cells, candidates) `values`, from (cells, classes + 2) errors
+        of each class's log odds and of the score's mean and variance."""
+        variances = (self.misfit * spreads) ** 2 * self.errors.leverage
+        odds = errors[:, :-2] * spreads - variances / 2
+        logs = np.take_along_axis(odds, self.coding.classes(values), axis=1)
+        if self.coding.grid is not None:
+            gaps = self.coding.scores(values)
+            gaps -= gaps.mean(axis=1, keepdims=True)
+            gaps /= gaps.std(axis=1, keepdims=True) + 1e-9
+            logs += errors[:, -2, None] * gaps + errors[:, -1, None] * gaps**2 / 2**0.5
+        return np.asarray(np.exp(logs.clip(-10, 10)))
 
     @cached_property
     def _training(self) -> tuple[float, Array]:
@@ -116,6 +145,17 @@ class ColumnLaw:
         residuals, values = self.numbers.reshape(2, -1)
         sizes = np.bincount(self.coding.classes(values), minlength=self.coding.class_count)
         return float(np.sqrt(np.square(residuals).sum() / max(sizes[-1], 1))), sizes
+
+    @cached_property
+    def _directions(self) -> Array:
+        """(classes + 1, entries) orthonormal: the errors of logits and score that move an entry."""
+        coding, sizes = self.coding, self._training[1]
+        if coding.grid is not None:
+            return np.eye(coding.class_count + 1)[:, -1:]
+        coded = np.nan_to_num(coding.encode(coding.atoms))
+        coded = np.sqrt(sizes)[:, None] * (coded - np.average(coded, axis=0, weights=sizes))
+        left, _, right = np.linalg.svd(coded, full_matrices=False)
+        return np.vstack([left @ right, np.zeros(coding.entries)])
 
     def _laws(self, filled: Array, shares: Array, centres: Array, scales: Array) -> donors.Laws:
         coding, count = self.coding, len(self.numbers) // 2
@@ -147,7 +187,7 @@ class Learned(NamedTuple):
 def _features(prediction: Prediction, moments: Array, filled: Array, first: int) -> Array:
     """The row with the regression's prediction in the column's own place, and more of it after."""
     extra = (
-        prediction.means[:, 0],
+        prediction.amounts,
         prediction.shares[:, -1],
         np.log(prediction.scales),
         moments[:, 0, 0, 0],
@@ -162,32 +202,17 @@ def _features(prediction: Prediction, moments: Array, filled: Array, first: int)
 
 
 def fit_conditional(
-    coding: Coding,
-    first: int,
-    values: Array,
-    rare: RareValues,
-    groups: Groups,
-    moments: Array,
-    filled: Array,
-    folds: Array,
-    rng: np.random.Generator,
+    coding: Coding, first: int, examples: Examples, rare: RareValues, rng: np.random.Generator
 ) -> Learned:
-    """Learn from the first rows, which have the sorted `values`, and predict the others."""
-    count = len(values)
-    regression, prediction, fitted = fit_regression(
-        coding,
-        first,
-        values,
-        moments,
-        filled,
-        groups.codes if groups.whole else groups.codes[:0],
-        folds,
-    )
+    """Learn from the examples that have values, which are sorted, and predict the others."""
+    values, odds, moments, filled, folds, groups = examples
+    count, (regression, prediction, fitted) = len(values), fit_regression(coding, first, examples)
     classes, scores = coding.classes(values), coding.encode(values)[:, 0]
     rest, residuals = np.flatnonzero(classes == len(coding.atoms)), np.zeros(count)
     if coding.grid is not None:
         residuals[rest] = (scores[rest] - prediction.centres[rest]) / prediction.scales[rest]
         rest = rest[np.argsort(residuals[rest], kind="stable")]
+    typical = _resampled(rest, odds[rest])
     standard = (values - values.mean()) / values.std()
 
     def value_target() -> Array:
@@ -206,11 +231,11 @@ def fit_conditional(
     outputs, base = np.eye(coding.class_count)[classes], prediction.shares
     unit, shifts = values.std() / 2, np.zeros((2, 1, len(base), base.shape[1]))
     if not coding.labelled:
-        means, slopes = _mean_and_slope(coding, prediction, residuals[rest])
+        means, slopes = _mean_and_slope(coding, prediction, residuals[typical])
         outputs, base = np.c_[values / unit, outputs], np.c_[means / unit, base]
         shifts = np.zeros((2, 1 + len(_RESIDUAL_LEAVES) * bool(len(rest)), *base.shape))
         if len(rest):
-            centred = residuals[:, None] - residuals[rest].mean()
+            centred = residuals[:, None] - residuals[typical].mean()
             moves = on_residuals.cross_validate(centred, _RESIDUAL_LEAVES, folds)
             shifts[:, 1:, :, 0] = moves[..., 0] * slopes / unit
     direct = on_values.cross_validate(outputs, _VALUE_LEAVES, folds)
@@ -231,8 +256,11 @@ def fit_conditional(
     own, match_weights, others = np.split(weights, [shifts.shape[1], -len(_VALUE_LEAVES)])
     own[0] += match_weights.sum()
     trees, tree_weights = [], []
-    for weight, leaf in zip(own * bool(len(rest)), [count, *_RESIDUAL_LEAVES], strict=False):
-        copies = min(round(weight * _TREES), 1 if leaf == count else _TREES)
+    if len(rest) and own[0]:  # The regression alone has one leaf.
+        trees.append(Tree(np.zeros((0, 4), np.int16), typical.astype(np.int16), count))
+        tree_weights.append(own[0] / own.sum())
+    for weight, leaf in zip(own[1:], _RESIDUAL_LEAVES, strict=False):
+        copies = round(weight * _TREES)
         trees += [on_residuals.grow(leaf) for _ in range(copies)]
         tree_weights += [weight / copies / own.sum() for _ in range(copies)]
     shifted = len(trees)
@@ -244,10 +272,12 @@ def fit_conditional(
         # The final mixtures are twice as many as the cross-fitted ones, and a little more precise.
         excess = excess / max(own.sum(), 0.1) + 0.08 * regression.blend[2:].sum()
         narrowing = 1 - np.sqrt(np.clip(1 - excess, 0.5, 1))
-        residuals[rest] -= narrowing * (residuals[rest] - residuals[rest].mean())
+        residuals[rest] -= narrowing * (residuals[rest] - residuals[typical].mean())
     forest = np.r_[residuals, values], Forest.of(trees), np.array(tree_weights), shifted
     pairs = np.zeros((2, 0), int) if fitted is None else fitted.terms.pairs
-    errors = CoefficientErrors.of(filled[:count], slice(first, first + coding.entries), pairs, rng)
+    errors = CoefficientErrors.of(
+        filled[:count], odds, slice(first, first + coding.entries), pairs, rng
+    )
     matching = matches if match_weights.any() else None, match_weights
     law = ColumnLaw(regression, first, errors, float(own.sum()), *forest, *matching)
     predicted = predicted if coding.labelled else predicted[..., :1] * unit
@@ -258,6 +288,12 @@ def fit_conditional(
         (grouped, 0.0 if fitted is None else fitted.curved),
         errors.whitened(filled[count:]),
     )
+
+
+def _resampled(rows: Array, weights: Array) -> Array:
+    """A systematic sample of as many rows, in the same order."""
+    shares = (np.arange(len(rows)) + 0.5) / len(rows)
+    return np.asarray(rows[np.cumsum(weights).searchsorted(shares * weights.sum())])
 
 
 def _weigh(errors: Array, basis: Array, repeats: int) -> tuple[Array, float]:

@@ -95,11 +95,11 @@ class CrossFitted:
     """(columns, holes): the holes' means with that column left out."""
     edges: Array
 
-    def predict(self, column: int, rows: Array) -> tuple[Array, Array]:
+    def predict(self, column: int) -> tuple[Array, Array]:
         """As `Conditioned.predict`, but for the column's own entries in `filled`."""
         filled = self.table.copy()
         filled.reshape(-1)[np.flatnonzero(np.isnan(filled))] = self.others[column]
-        return self.moments[rows, self.edges[column] : self.edges[column + 1]], filled[rows]
+        return self.moments[:, self.edges[column] : self.edges[column + 1]], filled
 
 
 @dataclass(frozen=True, eq=False)

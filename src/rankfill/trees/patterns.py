@@ -1,8 +1,9 @@
-"""Training rows that lack what the rows to be filled lack.
+"""Making the rows that have a column like the rows that lack it.
 
-A column is learned from rows that have it. If it goes missing together with others, as a lab panel
-or a one-hot group does, those rows have predictors that its holes never have. So they are given the
-holes' patterns: whole, or with the earlier columns back, as in the course of a joint draw.
+If a column goes missing together with others, as a lab panel or a one-hot group does, its training
+rows have predictors that its holes never have. So they are given the holes' patterns: whole, or
+with the earlier columns back, as in the course of a joint draw. If its holes lie among certain
+values of the others, the rows are weighted by their odds of a hole.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ _LINKED, _TIGHT = 0.4, 0.75
 """By how much one column's hole raises the chance of another's."""
 _MOST_MASKS = 8
 """Each costs a pass over the table."""
+_MOST_LOG_ODDS = 2.0
 
 
 def training_masks(
@@ -47,4 +49,20 @@ def training_masks(
         masks.append(
             (complete, rng.random(holes.shape) < rng.random((count, 1)) ** 4 - holes.mean())
         )
+    if rest := sorted(set(learned) - {*linked, *complete}):
+        masks.append((rest, np.zeros_like(holes)))
     return masks
+
+
+def odds_of_holes(others: Array, holes: Array) -> Array:
+    """(rows,) up to a factor, from (rows, entries) standardised `others`.
+
+    One scoring step of a logistic regression from zero, with James–Stein shrinkage.
+    """
+    others = others.clip(-3, 3)
+    others -= others.mean(axis=0)
+    scores = others.T @ holes.astype(np.float32)
+    information = (others.T @ others + np.eye(len(scores))) * (holes.var() + 1e-9)
+    slopes = np.linalg.solve(information, scores)
+    slopes *= max(1 - 1.5 * len(scores) / (slopes @ scores + 1e-9), 0)
+    return np.asarray(np.exp((others @ slopes).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)))

@@ -18,9 +18,6 @@ from rankfill.trees.rows import Revised, dense_rows
 from rankfill.trees.stage import Stage
 
 _CHUNK_NUMBERS = 2**21
-_DRAWN_FROM = 0.6
-"""With no more weight than this, the factor model steadies a fill but has no part in draws. The two
-laws are then close, and its shrunken slopes would bias an analysis by its share."""
 _KEPT_NUMBERS = 2**22
 _EDGES = np.r_[0, ndtr(np.linspace(-3.3, 3.3, 31)), 1]
 """In a mixture's quantiles, the factor model's law is one value between each two of these."""
@@ -90,7 +87,7 @@ class StackedPosterior(Revised):
         wanted = np.isnan(table[:, : len(order)]) & (ranks <= last[:, None])
         rows, cols = np.nonzero(wanted)
         weights = self._weights(lines[rows], stage.columns[cols])
-        mixed, out = weights > _DRAWN_FROM, np.full((len(picks), *wanted.shape), np.nan)
+        mixed, out = weights > 0, np.full((len(picks), *wanted.shape), np.nan)
         if mixed.any():
             rows, cols, weights = rows[mixed], cols[mixed], weights[mixed]
             draws = self.inner.sample(lines[rows], stage.columns[cols], "value", picks)
@@ -185,9 +182,18 @@ class StackedPosterior(Revised):
         return np.where(nominal[self.types.index[cols]], -1, cols)
 
     def _weights(self, rows: Array, cols: Array) -> Array:
-        """The factor model's. Donors cannot follow a trend past the observed range, and it can."""
-        means, (low, high) = self.inner.mean(rows, cols), self.stage.ranges[:, cols]
-        return np.where((means < low) | (means > high), 1, self.stage.weights[cols])
+        """The factor model's. Donors cannot follow a trend past the observed range, so it takes
+        the holes that both it and the stage's regression put there."""
+        stage, means = self.stage, self.inner.mean(rows, cols)
+        (low, high), weights = stage.ranges[:, cols], stage.weights[cols]
+        sides = (means > high) * 1 - (means < low)
+        at = np.flatnonzero(sides * (weights < 1))
+        if len(at):
+            places = stage.columns.searchsorted(cols[at])
+            given = stage.table(self.cells, rows[at]), group_codes(self.cells, rows[at])
+            centres = stage.model.centres(*given, places)
+            weights[at[np.where(sides[at] > 0, centres > high[at], centres < low[at])]] = 1
+        return np.asarray(weights)
 
     def _on_steps(self, values: Array, column: int) -> Array:
         """Values between those of a smooth grid, rounded to the spacing that the column has."""

@@ -16,11 +16,13 @@ from rankfill.estimates.base import Target, TypedPosterior
 from rankfill.threads import Threads
 from rankfill.trees.posterior import StackedPosterior
 from rankfill.trees.rows import is_table
+from rankfill.trees.screen import departs
 from rankfill.trees.stage import Stage, Validation, fit_stage
 from rankfill.trees.summed import SummedPosterior
 from rankfill.trees.sums import Sums, find_sums
 
 _HELD_OUT = 20_000
+_SCREENED_ROWS = 10_000
 
 
 class RowModel(Protocol):
@@ -117,7 +119,9 @@ class RefinedPosterior:
 
         with single_blas_thread():
             wanted = np.ones(cells.shape[1], bool)
-            own = _learn(cells, self.refinement.types, wanted, validation, self.seed, Threads())
+            own = _learn(
+                cells, self.refinement.types, wanted, self.factor, validation, self.seed, Threads()
+            )
         return RefinedRows(factor, own)
 
 
@@ -140,7 +144,7 @@ def refine(
     wanted, refinement = cells.column_counts < cells.shape[0], Refinement(types, None, None)
     if wanted.any():
         with single_blas_thread():
-            refinement = _learn(cells, types, wanted, validation, seed, threads)
+            refinement = _learn(cells, types, wanted, posterior, validation, seed, threads)
     # Scattered held-out cells say nothing of rows that are mostly holes.
     fewest = max(1, int(np.median(cells.row_counts)) // 2) if ordered else 0
     return RefinedPosterior(posterior, replace(cells, times=(None, None)), refinement, fewest, seed)
@@ -163,6 +167,7 @@ def _learn(
     cells: Observations,
     types: ColumnTypes,
     wanted: Array,
+    posterior: Extensible,
     validation: Validation,
     seed: int,
     threads: Threads,
@@ -170,4 +175,8 @@ def _learn(
     sums, tied = find_sums(cells, types, seed), np.zeros(cells.shape[1], bool)
     if sums is not None:
         tied[sums.columns] = True
+    elif cells.shape[0] >= _SCREENED_ROWS and not departs(
+        cells, posterior.new_rows().condition, seed
+    ):
+        return Refinement(types, None, None)
     return Refinement(types, fit_stage(cells, types, wanted, tied, validation, seed, threads), sums)

@@ -1,8 +1,10 @@
 """Whether a long table departs from the factor model at all.
 
-The stage learns from a sample of the rows. Where the factor model, which learns from all of them,
-is right, the stage would add only time and the error of that sample.
+Where that model is right, the stage would add only time. The test takes a fixed share of the rows,
+so that a departure which it misses stays small beside the standard errors.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import chdtri, ndtri
@@ -13,20 +15,28 @@ from rankfill.estimates.base import TypedPosterior
 from rankfill.trees.rows import dense_rows
 
 _DRAWS = 9
+_LEAST_CELLS = 400_000
+_SHARE_OF_ROWS = 0.1
 _BINS = 6
 _FALSE_ALARMS = 0.002
 """The chance that each of the two tests fails a table that the factor model fits."""
 
 
 def departs(
-    cells: Observations, held_out: Observations, posterior: TypedPosterior, seed: int
+    cells: Observations, condition: Callable[[Observations], TypedPosterior], seed: int
 ) -> bool:
     """Test the held-out cells' ranks among their draws, which should be uniform come what may.
 
     One test is of each column's histogram of ranks. The other is of the ranks' normal scores, and
     of their sizes, against bins of the rest of the row and against products of its cells.
     """
-    rng, width = np.random.default_rng([seed, 3]), cells.shape[1]
+    rng, (height, width) = np.random.default_rng([seed, 3]), cells.shape
+    # Holes may depend on a complete column, and would not be at random with its cells hidden.
+    holed = cells.column_counts < height
+    share = max(_SHARE_OF_ROWS, _LEAST_CELLS / (height * width))
+    cells = cells.of_rows(np.flatnonzero(rng.random(height) < share))
+    hidden = (rng.random(cells.count) < 1 / 8) & (holed | ~holed.any())[cells.cols]
+    held_out, posterior = cells.select(hidden), condition(cells.select(~hidden))
     rows, cols = held_out.rows.astype(np.int64), held_out.cols.astype(np.int64)
     draws = posterior.sample(rows, cols, "value", np.arange(_DRAWS))
     ties = (draws == held_out.values).sum(axis=0) + 1
@@ -42,8 +52,7 @@ def departs(
     bins = (np.floor(shares * _BINS)[..., None] == np.arange(_BINS)).reshape(len(lines), -1)
     centred = np.nan_to_num(shares - 0.5)
     tests = 2 * width * (width * _BINS + width**2 / 2)
-    # A complete column needs no fill, and the others' holes may well depend on its hidden cells.
-    for column in np.unique(cols[cells.column_counts[cols] < cells.shape[0]]):
+    for column in np.unique(cols):
         own = np.flatnonzero(cols == column)
         counts = np.bincount(ranks[own].astype(int), minlength=_DRAWS + 1)
         if counts.var() * len(counts) / counts.mean() > chdtri(_DRAWS, _FALSE_ALARMS / width):

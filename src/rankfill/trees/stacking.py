@@ -1,16 +1,22 @@
 """Weights for a mixture of laws, from their errors on held-out cells (Breiman, 1996)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rankfill.arrays import Array
 
-_BETWEEN_COLUMNS = 0.25
+_BETWEEN_COLUMNS = 0.2
 """The prior standard deviation of a column's weight around the common one."""
-_COMMON_SPREAD = 0.35
-"""That of the common weight around 0."""
-_MOSTLY = 0.7
-_DOMINANT = 0.7
-"""The ratio of squared errors under which the factor model is plainly the better one."""
+_COMMON_SPREAD = 0.25
+"""That of the common weight."""
+_NOISY_LEVERAGE = 0.17
+"""With so many terms for each row, the stage's slopes are mostly noise."""
+_TEMPERING = 0.5
+"""Held-out cells are predicted by rougher versions of both laws, and count for this much."""
+_MOSTLY = 0.8
+_SMALL_SHARE = 0.15
+"""A smaller share of a second law gains almost nothing, and doubles the work."""
 BIAS_COST = 8.0
 """A squared error that would bias an analysis counts this many times more."""
 
@@ -20,7 +26,7 @@ def simplex_weights(gram: Array, costs: Array) -> Array:
     size = len(gram)
     values = np.linalg.eigvalsh(gram - gram.mean(0) - gram.mean(1)[:, None] + gram.mean())
     # An estimated Gram matrix may be indefinite; the ridge also spreads weight over equals.
-    ridge = max(-values[0], 0) + 2e-3 * max(float(np.diag(gram).min()), 0) + 1e-12
+    ridge = max(-values[0], 0) + 2e-3 * float(np.abs(np.diag(gram)).min()) + 1e-12
     hessian, free = 2 * (gram + ridge * np.eye(size)), np.ones(size, bool)
     weights = np.zeros(size)
     for _ in range(4 * size):
@@ -49,44 +55,71 @@ def doubts(errors: Array) -> Array:
     return np.asarray(2 * np.sqrt(np.square(gains).sum(axis=1)))
 
 
-def factor_weights(errors: list[Array], biases: Array) -> Array:
-    """(columns,) the factor model's weight in a mixture with the stage, by least squares.
+class Contest(NamedTuple):
+    """How the stage and the factor model fare on one column."""
 
-    Each column has (3, cells, outputs) errors: those of two independent versions of the stage, and
-    the factor model's. `biases` are (2, columns): the squared biases that the stage and the factor
-    model are known to have, over the noise's variance. The columns' estimates are shrunk to their
-    common one.
+    errors: Array
+    """(3, cells, outputs): of two independent versions of the stage, and of the factor model."""
+    terms: Array
+    """(cells, any) the regression's terms, whitened."""
+    leverage: float
+    """The regression's terms over its rows."""
+    grouped: float
+    """The variance between groups that the stage misses, over the noise's."""
+    curved: float
+    """The same for the curves that the factor model misses."""
+
+
+def factor_weights(contests: list[Contest]) -> Array:
+    """(columns,) the factor model's weight in a mixture with the stage.
+
+    It is the least-squares weight under a hierarchical normal prior, with a cost on known biases.
+    The fewer the rows for each term, the more the prior leans to the factor model's shrinkage.
     """
-    slopes, curvatures = np.array([_slope_and_curvature(*own) for own in errors]).T
-    precision = _BETWEEN_COLUMNS**-2
-    heard = 1 / (1 + curvatures / precision)
-    common = (slopes @ heard) / (curvatures @ heard + _COMMON_SPREAD**-2)
+    slopes, curvatures = _TEMPERING * _slopes_and_curvatures(contests)
+    prior = min(np.mean([own.leverage for own in contests]) / _NOISY_LEVERAGE, 1)
+    precision, doubt = _BETWEEN_COLUMNS**-2, _COMMON_SPREAD**-2
+    heard = precision / (precision + curvatures)
+    common = (slopes @ heard + prior * doubt) / (curvatures @ heard + doubt)
     slopes, curvatures = slopes + precision * np.clip(common, 0, 1), curvatures + precision
-    ours, theirs = BIAS_COST * biases * [own.shape[1] for own in errors]
+
+    costs = BIAS_COST * np.array([len(own.terms) for own in contests])
+    ours = costs * [own.grouped for own in contests]
+    theirs = costs * [max((1 - prior) ** 2 * _slope_bias(own), own.curved) for own in contests]
+    # A gap between the two laws is the factor model's fault only so far as its errors are larger.
+    theirs *= np.clip(1 - slopes / curvatures, 0, 1)
     weights = (slopes + ours) / (curvatures + ours + theirs)
-    # A small share of a second law gains almost nothing, and doubles the work.
-    preferred = (common > _MOSTLY) & ((1 - weights) * np.sqrt(curvatures) < 3)
-    # Where the factors' errors are far smaller, the gaps between the two are the stage's fault.
-    squares = np.array([[np.square(e[2]).sum(), np.square(e[:2].mean(0)).sum()] for e in errors])
-    ratios = (squares[:, 0] + 1e-300) / (squares[:, 1] + 1e-300)
-    preferred |= (ratios < _DOMINANT / 4) | ((np.median(ratios) < _DOMINANT) & (ratios < 2))
-    return np.where(preferred | (weights > 0.85), 1, np.where(weights < 0.15, 0, weights))
+    # Where the factor model is best in most columns, another must be three standard errors off.
+    alone = (weights > 1 - _SMALL_SHARE) | (
+        (common > _MOSTLY) & ((1 - weights) * np.sqrt(curvatures) < 3)
+    )
+    return np.where(alone, 1, np.where(weights < _SMALL_SHARE, 0, weights))
 
 
-def slope_bias(errors: Array, terms: Array, leverage: float) -> float:
-    """The factor model's squared departure from the stage's slopes, over the noise's variance.
+def stage_gain(contests: list[Contest]) -> float:
+    """The share of the factor model's squared error that mixing in the stage would remove."""
+    slope, curvature = _slopes_and_curvatures(contests).sum(axis=1)
+    share = np.clip(1 - slope / (curvature + 1e-300), 0, 1)
+    return float(curvature * share**2 / max(sum(len(own.terms) for own in contests), 1))
 
-    A weak direct effect falls under its threshold for a factor. Products of distinct cells leave
-    out all that the (cells, any) whitened `terms` do not explain, and some of the rest is the
-    stage's own noise, which grows with its `leverage`.
+
+def _slope_bias(contest: Contest) -> float:
+    """The two laws' squared departure along the regression's terms, over the noise's variance.
+
+    Products of distinct cells leave out all that the terms do not explain.
     """
-    ours, count = errors[:2].mean(axis=0), errors.shape[1]
+    errors, terms, count = contest.errors, contest.terms, len(contest.terms)
     if count < 2:
         return 0.0
+    ours = errors[:2].mean(axis=0)
     gaps = errors[2] - ours
     own = np.square(terms).sum(axis=1) @ np.square(gaps).sum(axis=1)
     bias = (np.square(terms.T @ gaps).sum() - own) / (count - 1)
-    return float(max(bias / (np.square(ours).sum() + 1e-300) - leverage / 4, 0))
+    return float(bias / (np.square(ours).sum() + 1e-300))
+
+
+def _slopes_and_curvatures(contests: list[Contest]) -> Array:
+    return np.array([_slope_and_curvature(*own.errors) for own in contests]).T
 
 
 def _slope_and_curvature(one: Array, two: Array, theirs: Array) -> tuple[float, float]:

@@ -14,11 +14,12 @@ from rankfill.data.observations import Observations
 from rankfill.estimates.base import TypedPosterior
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, find_codings
+from rankfill.trees.conditional import Learned
 from rankfill.trees.groups import Groups, group_codes
+from rankfill.trees.learning import Learner, Probes
 from rankfill.trees.rows import dense_rows, training_rows
-from rankfill.trees.screen import departs
-from rankfill.trees.stacking import factor_weights, slope_bias
-from rankfill.trees.table import Probes, TableModel, fit_table
+from rankfill.trees.stacking import Contest, factor_weights, stage_gain
+from rankfill.trees.table import TableModel
 
 _FEWEST_VALUES = 40
 """A column with fewer observed values among the training rows is left to the factor model."""
@@ -26,6 +27,13 @@ _MOST_ENTRIES = 200
 _MOST_GROUPS = 20
 """A group column with no more levels is a predictor here too."""
 _PROBES = 2000
+_PILOT_COLUMNS = 16
+"""Among four times as many columns, these are tried first, since the stage may gain nothing."""
+_LEAST_GAIN = 0.02
+_TRUSTED_VALUES = 2000
+"""The stage's error of form is about the sampling error of a right model of so many values."""
+_SHORT_COLUMN = 4000
+"""With no more values, that error is small beside an analysis's own standard errors."""
 
 Validation: TypeAlias = Callable[[], tuple[Observations, TypedPosterior]]
 """Gives some of the observed cells, and a posterior that was fitted without them."""
@@ -84,12 +92,6 @@ def fit_stage(
         return None
 
     held_out, trial = validation()
-    if (
-        cells.shape[0] > 2 * len(rows)
-        and not tied.any()
-        and not departs(cells, held_out, trial, seed)
-    ):
-        return None
     probed = np.unique(held_out.rows[wanted[held_out.cols]])
     probed = np.sort(np.random.default_rng(seed).permutation(probed)[:_PROBES])
     truth = _table(replace(held_out, groups=()), probed, columns, ())
@@ -102,27 +104,39 @@ def fit_stage(
     codes = Groups(
         group_codes(cells, np.r_[rows, probed]), len(rows) == np.count_nonzero(cells.row_counts)
     )
-    model, results = fit_table(table, codes, codings, learned, probes, seed, threads)
+    learner = Learner(table, codes, codings, probes, seed, threads)
 
-    errors = []
-    for place in learned:
+    def contest(place: int, found: Learned) -> Contest:
         asked, values = probed[hidden[:, place]], truth[hidden[:, place], place]
-        own = codings[place], kinds[place], results[place].predicted
-        errors.append(_errors(*own, trial, asked, int(columns[place]), values))
-    biases = np.transpose([results[place].biases for place in learned])
-    for at, found in enumerate(results[place] for place in learned):
-        biases[1, at] = max(
-            biases[1, at], slope_bias(errors[at], found.terms, found.law.errors.leverage)
-        )
-    weights = np.ones(width)
-    weights[columns[learned]] = factor_weights(errors, biases)
+        own = codings[place], kinds[place], found.predicted
+        errors = _errors(*own, trial, asked, int(columns[place]), values)
+        return Contest(errors, found.terms, found.law.errors.leverage, *found.biases)
+
+    if len(learned) > 4 * _PILOT_COLUMNS and not tied.any():
+        some = learned[:: len(learned) // _PILOT_COLUMNS]
+        pilot = learner.learn_without(some, np.zeros(table.shape, bool))
+        if stage_gain([contest(*each) for each in pilot.items()]) < _LEAST_GAIN:
+            return None
+    results, weights = learner.learn(learned), np.ones(width)
+    weights[columns[learned]] = factor_weights([contest(at, results[at]) for at in learned])
     weights[columns[learned]] *= ~tied[columns[learned]] | (weights[columns[learned]] == 1)
-    kept = {at: own for at, own in model.conditionals.items() if weights[columns[at]] < 1}
+    counts, laws = cells.column_counts[columns], {at: results[at].law for at in learned}
+    kept = {
+        at: replace(law, misfit=_misfit(law.errors.count, counts[at]))
+        for at, law in laws.items()
+        if weights[columns[at]] < 1
+    }
     if not kept:
         return None
     np.fmin.at(ranges[0], cells.cols, cells.values)
     np.fmax.at(ranges[1], cells.cols, cells.values)
-    return Stage(replace(model, conditionals=kept), columns, groups, weights, ranges)
+    return Stage(learner.model(kept), columns, groups, weights, ranges)
+
+
+def _misfit(learned: int, observed: int) -> float:
+    """As `ColumnLaw.misfit`, for a column with so many values in the training rows and in all."""
+    share = max(1 - np.sqrt(_SHORT_COLUMN / observed), 0)
+    return float(np.sqrt(share * learned / _TRUSTED_VALUES))
 
 
 def _table(cells: Observations, rows: Array, columns: Array, groups: tuple[int, ...]) -> Array:

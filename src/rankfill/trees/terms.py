@@ -50,8 +50,13 @@ class FittedTerms:
     """The variance that the products explain, over what is left."""
 
 
-def fit_terms(scores: Array, means: Array, filled: Array, own: int, folds: Array) -> FittedTerms:
-    """From the first rows, which have `scores`. Entry `own` of `filled` is the column itself."""
+def fit_terms(
+    scores: Array, odds: Array, means: Array, filled: Array, own: int, folds: Array
+) -> FittedTerms:
+    """From the first rows, which have `scores` and the weights `odds`.
+
+    Entry `own` of `filled` is the column itself.
+    """
     count, others = len(scores), np.delete(np.arange(filled.shape[1]), own)
     table = filled[:count, others]
     table = table - table.mean(axis=0)
@@ -80,8 +85,9 @@ def fit_terms(scores: Array, means: Array, filled: Array, own: int, folds: Array
     sizes = np.r_[count, count * design[:count, 1:].var(axis=0)]
     sizes[2 : 2 + len(terms.linear)] = 1 / np.diag(inverse)[linear > 0]
     parts = [folds[:count] == fold for fold in range(folds.max() + 1)]
-    grams = np.array([(part := design[:count][rows]).T @ part for rows in parts])
-    sides = np.array([gaps[rows] @ design[:count][rows] for rows in parts])
+    weighted = design[:count] * odds[:, None]
+    grams = np.array([weighted[rows].T @ design[:count][rows] for rows in parts])
+    sides = np.array([gaps[rows] @ weighted[rows] for rows in parts])
     gram = grams.sum(axis=0) + np.diag(sizes / strengths + 1e-3)
     without = np.linalg.solve(gram - grams, (sides.sum(axis=0) - sides)[..., None])[..., 0]
     curved = np.max(statistics.flat[best] - chances[1], initial=0) / count
@@ -101,20 +107,24 @@ class CoefficientErrors:
     pairs: Array
     centre: Array
     root: Array
-    """(draws, terms) R, where RᵀR is the slopes' covariance, or a random sketch of it."""
+    """(draws, terms) the symmetric root of the slopes' covariance, or a random sketch of it."""
     count: int
 
     @classmethod
     def of(
-        cls, filled: Array, own: slice, pairs: Array, rng: np.random.Generator
+        cls, filled: Array, odds: Array, own: slice, pairs: Array, rng: np.random.Generator
     ) -> CoefficientErrors:
+        """The sandwich covariance of least squares with the weights `odds`."""
         linear, count = np.delete(np.arange(filled.shape[1]), own), len(filled)
         design = _expanded(filled, linear, pairs)
         centre, size = design.mean(axis=0), design.shape[1]
-        gram = (design - centre).T @ (design - centre) + (2 + count / 200) * np.eye(size)
-        root = (
-            np.linalg.inv(np.linalg.cholesky(gram)) * min(_MOST_LEVERAGE * count / size, 1) ** 0.5
+        weighted, ridge = (
+            (design - centre).T * odds.astype(np.float32),
+            (2 + count / 200) * np.eye(size),
         )
+        bread = np.linalg.inv(weighted @ (design - centre) + ridge)
+        values, vectors = np.linalg.eigh(bread @ (weighted @ weighted.T + ridge) @ bread)
+        root = vectors * np.sqrt(values * min(_MOST_LEVERAGE * count / size, 1)) @ vectors.T
         if size > _SKETCH:
             root = rng.standard_normal((_SKETCH, size)) @ root / np.sqrt(_SKETCH)
         return cls(linear, pairs, centre, root.astype(np.float32), count)
