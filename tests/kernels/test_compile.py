@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from rankfill.kernels import compile as compiling
-from rankfill.kernels import rows
+from rankfill.kernels import noise, rows
 
 
 def test_a_kernels_cache_is_named_after_its_source():
@@ -70,3 +70,18 @@ def test_other_functions_compile_as_ever_and_can_use_the_routines_that_a_kernel_
     theirs = numba.njit(error_model="numpy")(spread)
     np.testing.assert_array_equal(theirs(2.0), np.full((2, 3), 8))
     assert type(theirs.overloads[theirs.signatures[0]].library).__module__.startswith("numba.")
+
+
+def test_a_later_release_of_numba_uses_its_own_compiler_to_the_same_effect(tmp_path):
+    script = """
+import numba
+numba.version_info = numba.version_info._replace(short=(9, 0))
+import sys
+from rankfill.kernels import noise
+print(noise.cell_uniforms(0, [1], [2], [3]).item(), "rankfill.kernels.pipeline" in sys.modules)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, check=True, text=True
+    )
+    assert done.stdout.split() == [str(noise.cell_uniforms(0, [1], [2], [3]).item()), "False"]

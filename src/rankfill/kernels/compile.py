@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,7 +14,13 @@ from numba.core import event
 from numba.core.types.misc import unliteral
 
 from rankfill import __version__
-from rankfill.kernels.pipeline import Pipeline
+
+# Our compiler reaches into Numba's own, and so runs only on the releases it was tested with.
+if numba.version_info.short <= (0, 68):
+    from rankfill.kernels.pipeline import Compiler, FunctionCache
+else:
+    from numba.core.caching import FunctionCache  # type: ignore[no-redef]
+    from numba.core.compiler import Compiler  # type: ignore[no-redef]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +30,9 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
 }
-_KERNEL_IMPORT = re.compile(rb"^from rankfill\.kernels(?:\.(\w+) import| import ([\w, ]+))", re.M)
+_KERNEL_IMPORT = re.compile(rb"^ *from rankfill\.kernels(?:\.(\w+) import| import ([\w, ]+))", re.M)
 
 
 @cache
@@ -44,16 +52,16 @@ def kernel(function: Function) -> Function:
     Numba checks its cache against the function's own file alone, and so would keep the old code of
     a helper from another. It names the cache after the function, so that name takes the digest.
     """
-    try:
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(OSError, RuntimeError):  # There is no source, or no writable cache folder.
         function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename))
-        return cast(Function, numba.njit(cache=True, pipeline_class=Pipeline, **_OPTIONS)(function))
-    except (OSError, RuntimeError):  # There is no source, or no writable cache folder.
-        return cast(Function, numba.njit(pipeline_class=Pipeline, **_OPTIONS)(function))
+        compiled._cache = FunctionCache(function)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and so needs no Python entry or cache."""
-    compiled = numba.njit(no_cpython_wrapper=True, pipeline_class=Pipeline, **_OPTIONS)(function)
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
     template = compiled.get_call_template
     # Numba would compile it anew for each constant that it is called with.
     compiled.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)

@@ -46,7 +46,7 @@ def factor(system: Array, size: int, epsilon: float) -> None:
                 c -= load(system, third + at) * shared
                 d -= load(system, fourth + at) * shared
             if row == col:
-                pivot = simd.maximum(a, (floor - a) * splat(system, epsilon**-2))
+                pivot = simd.maximum(a, (floor - a) * splat(system, 1 / epsilon**2))
                 inverse = splat(system, 1.0) / simd.sqrt(pivot)
             store(system, first + end, inverse if row == col else a * inverse)
             store(system, second + end, b * inverse)

@@ -58,17 +58,14 @@ def _invert(matrix: Array, size: int, scores: Array, spare: Array) -> None:
 
 
 @helper
-def _aligned(lines: int, count: int) -> Array:
-    """An empty (lines, count) array that starts on a cache line."""
-    raw = np.empty(lines * count + 16, np.float32)
-    start = -(np.int64(raw.ctypes.data) // 4) % 16
-    return raw[start : start + lines * count].reshape(lines, count)
+def _room(lines: int, count: int) -> Array:
+    return np.empty((lines, count), np.float32)
 
 
 @kernel
 def invert(matrices: Array, size: int, scores: Array) -> None:
     """Invert (size², components) covariances in place, and take ½·log det from `scores`."""
-    _invert(matrices, size, scores, _aligned(size + 1, 16).ravel())
+    _invert(matrices, size, scores, np.empty((size + 1) * 16, np.float32))
 
 
 @in_place
@@ -188,9 +185,9 @@ def condition(
     """
     width, count = means.shape
     scores, holes = np.empty((len(table), count), np.float32), np.empty(width + 1, np.int64)
-    fills, covariances = _aligned(starts[0, -1], count), _aligned(starts[1, -1], count)
-    pulls = _aligned((len(table) if len(starts) > 2 else 1) * width, count)
-    gaps, spare = _aligned(width, count), _aligned(width + 1, 16).ravel()
+    fills, covariances = _room(starts[0, -1], count), _room(starts[1, -1], count)
+    pulls = _room((len(table) if len(starts) > 2 else 1) * width, count)
+    gaps, spare = _room(width, count), np.empty((width + 1) * 16, np.float32)
     for row in range(len(table)):
         for lane in range(count):
             scores[row, lane] = offsets[lane]
@@ -274,11 +271,11 @@ def leave_columns_out(
     for column in range(len(edges) - 1):  # Array expressions would take seconds to compile.
         longest = max(longest, edges[column + 1] - edges[column])
     weights = np.zeros((1 + moments.shape[3], count), np.float32)
-    slopes = _aligned(longest * width, count)
-    inner = _aligned(longest * longest, count)
-    sides, own = _aligned(longest, count), _aligned(longest, count)
-    moved, holes = _aligned(width, count), np.empty(width, np.int64)
-    score, spare = np.empty(count, np.float32), _aligned(longest + 1, 16).ravel()
+    slopes = _room(longest * width, count)
+    inner = _room(longest * longest, count)
+    sides, own = _room(longest, count), _room(longest, count)
+    moved, holes = _room(width, count), np.empty(width, np.int64)
+    score, spare = np.empty(count, np.float32), np.empty((longest + 1) * 16, np.float32)
     for row in range(len(table)):
         size, hole, square = 0, starts[0, row], starts[1, row]
         for a in range(width):

@@ -1,4 +1,4 @@
-"""Numba's compiler without its repeated work, which is two thirds of the time of a first run.
+"""Numba's compiler without its repeated work, which is four fifths of the time of a first run.
 
 Left alone, Numba optimises every helper, turns it into machine code that nothing calls, and does
 both again inside each caller. It also searches all its templates anew at each call and operator.
@@ -7,30 +7,55 @@ both again inside each caller. It also searches all its templates anew at each c
 import gc
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import codegen, compiler, targetconfig, types
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core import (
+    caching,
+    codegen,
+    compiler,
+    ir,
+    targetconfig,
+    typed_passes,
+    types,
+    untyped_passes,
+)
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
+from numba.core.errors import ConstantInferenceError
 from numba.core.ir_utils import find_const, guard
-from numba.core.typed_passes import NopythonRewrites
-from numba.core.untyped_passes import GenericRewrites, InlineClosureLikes
+from numba.core.runtime.context import NRTContext
+from numba.core.runtime.nrt import rtsys
+from numba.core.types.misc import unliteral
 
-_resolve_call = types.Function.get_call_type
+from rankfill.kernels.lowering import Lower, field
+from rankfill.kernels.routines import STAND_INS
+
+_resolve_call, _search_members = types.Function.get_call_type, NRTContext.get_meminfos
 _resolved: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
 
-class Pipeline(compiler.Compiler):  # type: ignore[misc]
+class Compiler(compiler.Compiler):  # type: ignore[misc]
     """For `numba.njit(pipeline_class=...)`. Other functions in the process compile as ever."""
 
     def define_pipelines(self) -> list[Any]:
-        (steps,) = super().define_pipelines()
-        # Kernels are plain loops, with no closure to inline and no array expression to fuse.
-        idle = InlineClosureLikes, NopythonRewrites
-        steps.passes = [step for step in steps.passes if step[0] not in idle]
-        steps.add_pass_after(_Squares, GenericRewrites)
+        """Kernels are plain loops, with no closure, comprehension or `with`."""
+        steps = PassManager("rankfill")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.DeadBranchPrune,
+            untyped_passes.GenericRewrites,
+            _Shortcuts,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            _Lowering,
+            typed_passes.NoPythonBackend,
+        ):
+            steps.add_pass(step)
         steps.finalize()
         return [steps]
 
@@ -42,6 +67,7 @@ class Pipeline(compiler.Compiler):  # type: ignore[misc]
             with (
                 _replaced(self.state.targetctx.codegen(), "_library_class", _Library),
                 _replaced(types.Function, "get_call_type", _remembered_call),
+                _replaced(NRTContext, "get_meminfos", _counted_members),
             ):
                 return super().compile_extra(function)
         finally:
@@ -49,22 +75,42 @@ class Pipeline(compiler.Compiler):  # type: ignore[misc]
                 gc.enable()
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _Squares(FunctionPass):  # type: ignore[misc]
-    """x ** 2 as x * x. Numba makes it a loop over the exponent's bits, to be unrolled."""
+class FunctionCache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Without first importing every routine that Numba can compile."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
-    _name = "rankfill_squares"
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Shortcuts(FunctionPass):  # type: ignore[misc]
+    """Calls go to their stand-ins, and x ** 2 becomes x * x, where Numba would make a loop."""
+
+    _name = "rankfill_shortcuts"
 
     def __init__(self) -> None:
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
+        code = state.func_ir
+        for block in code.blocks.values():
             for power in block.find_exprs("binop"):
-                exponent = power.fn is operator.pow and guard(find_const, state.func_ir, power.rhs)
+                exponent = power.fn is operator.pow and guard(find_const, code, power.rhs)
                 if isinstance(exponent, int) and exponent == 2:
                     power.fn, power.rhs = operator.mul, power.lhs
+            for call in block.find_exprs("call"):
+                with suppress(ConstantInferenceError, KeyError):
+                    stand_in = STAND_INS[code.infer_constant(call.func)]
+                    source = block.find_variable_assignment(call.func.name)
+                    source.value = ir.Global(stand_in.__name__, stand_in, source.loc)
         return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "rankfill_lowering"
+    lowering_class = Lower
 
 
 @contextmanager
@@ -81,12 +127,23 @@ def _remembered_call(function: Any, context: Any, args: Any, keywords: Any) -> A
     """The signature of a call. The implementation chosen with it follows the caller's flags."""
     flags = targetconfig.ConfigStack().top()
     options = flags.nrt, flags.forceinline, bool(flags.fastmath), flags.error_model
+    if all(isinstance(each, types.Number) for each in args):  # Constants select no overload.
+        args = tuple(map(unliteral, args))
     key = function, tuple(args), tuple(dict(keywords).items()), options
     if key not in _resolved:
         signature = _resolve_call(function, context, args, keywords)
         _resolved[key] = signature, function.get_impl_key(signature)
     signature, function._impl_keys[signature.args] = _resolved[key]
     return signature
+
+
+def _counted_members(runtime: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """What is reference-counted within a value. Numba would search every member of an array."""
+    if isinstance(kind, types.Array):
+        return [(kind, field(runtime._context, builder, kind, value, "meminfo"))]
+    if not runtime._context.data_model_manager[kind].contains_nrt_meminfo():
+        return []
+    return _search_members(runtime, builder, kind, value)
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -118,9 +175,10 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = llvm.Linkage.internal
-        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-        # The hot loops are written in vectors already, and gain nothing from being unrolled.
-        tuning.loop_vectorization, tuning.loop_unrolling = True, False
+        # The hot loops are written in vectors already. Higher levels and unrolling only cost time.
+        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_vectorization = True
+        tuning.loop_unrolling = tuning.loop_interleaving = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()

@@ -169,7 +169,7 @@ def solve_rows(
         segments,
         precision,
         zeros if mean is None else mean,
-        zeros if coupling is None else coupling,
+        coupling,
         nothing if row_weights is None else row_weights,
         nothing if cell_weights is None else cell_weights,
         zeros if normals is None else normals,
@@ -264,7 +264,7 @@ def _solve_rows(
     segments: Array,
     precision: Array,
     mean: Array,
-    coupling: Array,
+    coupling: Array | None,
     row_weights: Array,
     cell_weights: Array,
     normals: Array,
@@ -302,7 +302,7 @@ def _solve_rows(
                         index(own_precision), index(line)
                     ]
                     gram[index(size), index(line)] = prior * mean[index(own_mean), index(line)]
-                    if turn:
+                    if coupling is not None and turn:
                         links[index(line * step + lane)] = coupling[index(place - 1), index(line)]
                 root = np.sqrt(row_weights[row]) if len(row_weights) else real(1)
                 _sum_row(
@@ -325,7 +325,7 @@ def _solve_rows(
                     simd.transpose(system, to, grams, line * width + col, grams[0].size)
             for at in range(side + size * step, row_start(system, size + 4), step):
                 store(system, at, splat(system, 0.0))
-            if turn:
+            if coupling is not None and turn:
                 eliminate(system, systems[turn - 1], size, links, work)
             factor(system, size, epsilon)
 
@@ -333,7 +333,7 @@ def _solve_rows(
             store(links, at, splat(links, 0.0))
         for turn in range(length - 1, -1, -1):
             system = systems[turn]
-            if turn < length - 1:
+            if coupling is not None and turn < length - 1:
                 subtract_forward(system, size, links)
             for lane in range(filled):
                 own = index(min(segments[batch + lane, 0] + turn, len(normals) - 1))
@@ -347,7 +347,7 @@ def _solve_rows(
                 solved_row = index(first_row + stride * place)
                 for col in range(size):
                     solved = system[index(side + col * step + lane)]
-                    if turn:
+                    if coupling is not None and turn:
                         links[index(col * step + lane)] = (
                             solved * coupling[index(place - 1), index(col)]
                         )

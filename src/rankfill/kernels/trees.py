@@ -25,7 +25,7 @@ def grow(features: Array, target: Array, rows: Array, leaf: int, key: np.uint64)
     """(nodes, 4) records. Permutes int16 `rows`, keeping their order within each leaf."""
     width, step, index = features.shape[1], simd.lanes(features), np.uint64
     nodes, stack = np.empty((len(rows), 4), np.int16), np.empty((len(rows) + 1, 3), np.int64)
-    gains, spare = np.empty(width, np.float32), np.empty_like(rows)
+    gains, spare = np.empty(width, np.float32), np.empty(len(rows), np.int16)
     cuts, tried = np.empty(width, np.float32), np.empty(width + 256, np.float32)
     for place in range(len(tried)):
         tried[place] = 1.0 if uniform(key, place) < _TRIED else 1e-6
@@ -92,7 +92,7 @@ def grow(features: Array, target: Array, rows: Array, leaf: int, key: np.uint64)
         stack[depth, 0], stack[depth, 1], stack[depth, 2] = middle, stop, node
         stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2] = first, middle, -1
         depth += 2
-    return nodes[:count].copy()
+    return nodes[:count]
 
 
 @helper

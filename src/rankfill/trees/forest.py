@@ -63,7 +63,7 @@ class Grower:
         """A tree whose donors are its rows plus `offset`."""
         order, key = self.rows[among].astype(np.int16), np.uint64(self.rng.integers(2**63))
         nodes = trees.grow(self.features, self.target().astype(np.float32), order, int(leaf), key)
-        return Tree(nodes, order + np.int16(offset), int(leaf))
+        return Tree(nodes.copy(), order + np.int16(offset), int(leaf))
 
     def cross_validate(self, outputs: Array, leaves: Array, folds: Array) -> Array:
         """(2, leaves, rows, outputs) each row's leaf means of `outputs`, by trees that lack it.
