@@ -61,17 +61,19 @@ class Queries:
         cells, width = self.observations, self.observations.shape[1]
         out = self._matrices(question.depth)
         flat = out.reshape(question.depth, -1)
-        wanted = np.ones(cells.shape, bool)
+        wanted, before = np.ones(cells.shape, bool), width * np.arange(cells.shape[0] + 1)
         if question.when_observed is not None:
-            wanted[cells.rows, cells.cols] = False
+            wanted[cells.rows, cells.cols], before = False, before - cells.row_starts
             out[:, cells.rows, cells.cols] = question.when_observed(cells.values)
 
         def work(chunk: slice) -> None:
-            places = chunk.start + np.flatnonzero(wanted.reshape(-1)[chunk])
-            if len(places):
-                flat[:, places] = question.answer(*np.divmod(places, width))
+            """A chunk of the wanted cells, of which so many come `before` each row."""
+            top, stop = before.searchsorted([chunk.start, chunk.stop - 1], "right") - [1, 0]
+            places = top * width + np.flatnonzero(wanted[top:stop])
+            places = places[chunk.start - before[top] : chunk.stop - before[top]]
+            flat[:, places] = question.answer(*np.divmod(places, width))
 
-        self.spread(work, wanted.size, question.chunk)
+        self.spread(work, int(before[-1]), question.chunk)
         return out
 
     def by_rows(self, answer: Callable[[int, int], Array], *, keep_observed: bool) -> Array:

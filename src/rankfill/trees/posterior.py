@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -24,6 +25,18 @@ _EDGES = np.r_[0, ndtr(np.linspace(-3.3, 3.3, 31)), 1]
 _NOTHING = np.zeros(0)
 
 
+class _Summaries(NamedTuple):
+    """Of some cells of one column."""
+
+    at: Array
+    """Their indices."""
+    weights: Array
+    means: Array
+    """Those two are the factor model's."""
+    own: Array
+    """`kernels.donors.summarise` of the stage's laws."""
+
+
 @dataclass(frozen=True, eq=False)
 class StackedPosterior(Revised):
     """Only the values of holes are revised. The signal is the factor model's."""
@@ -34,24 +47,25 @@ class StackedPosterior(Revised):
     """A row with fewer observed cells is the factor model's, which may know its neighbours."""
 
     def mean(self, rows: Array, cols: Array) -> Array:
-        out = self.inner.mean(rows, cols)
-        for at, weights, own in self._summaries(rows, self._numeric(cols)):
-            out[at] = weights * out[at] + (1 - weights) * own[:, 0]
+        out, theirs = np.empty(len(rows)), np.ones(len(rows), bool)
+        for at, weights, means, own in self._summaries(rows, self._numeric(cols)):
+            out[at], theirs[at] = weights * means + (1 - weights) * own[:, 0], False
+        out[theirs] = self.inner.mean(rows[theirs], cols[theirs])
         return out
 
     def std(self, rows: Array, cols: Array, of: Target) -> Array:
         out = self.inner.std(rows, cols, of)
-        for at, weights, own in self._summaries(rows, self._numeric(cols)) if of == "value" else ():
-            gaps = own[:, 0] - self.inner.mean(rows[at], cols[at])
-            variances = weights * out[at] ** 2 + (1 - weights) * (own[:, 1] + weights * gaps**2)
-            out[at] = np.sqrt(variances)
+        if of == "value":
+            for at, weights, means, own in self._summaries(rows, self._numeric(cols)):
+                between = weights * (own[:, 0] - means) ** 2
+                out[at] = np.sqrt(weights * out[at] ** 2 + (1 - weights) * (own[:, 1] + between))
         return out
 
     def quantile(self, rows: Array, cols: Array, shares: Array, of: Target) -> Array:
         if of == "signal":
             return self.inner.quantile(rows, cols, shares, of)
         out, theirs = np.empty((len(shares), len(rows))), np.ones(len(rows), bool)
-        for at, _, own in self._laws(rows, self._numeric(cols), shares=np.array(shares, float)):
+        for at, _, _, own in self._laws(rows, self._numeric(cols), shares=np.array(shares, float)):
             out[:, at], theirs[at] = self._on_steps(own[:, 2:].T, cols[at[0]]), False
         if theirs.any():
             out[:, theirs] = self.inner.quantile(rows[theirs], cols[theirs], shares, of)
@@ -59,7 +73,7 @@ class StackedPosterior(Revised):
 
     def probabilities(self, rows: Array, column: int) -> Array:
         out = self.inner.probabilities(rows, column)
-        for at, weights, own in self._summaries(rows, np.full(len(rows), column)):
+        for at, weights, _, own in self._summaries(rows, np.full(len(rows), column)):
             out[at] = weights[:, None] * out[at] + (1 - weights[:, None]) * own[:, 2:]
         return out
 
@@ -86,7 +100,7 @@ class StackedPosterior(Revised):
         np.maximum.at(last, rows, ranks[cols])
         wanted = np.isnan(table[:, : len(order)]) & (ranks <= last[:, None])
         rows, cols = np.nonzero(wanted)
-        weights = self._weights(lines[rows], stage.columns[cols])
+        weights = self._weights(lines[rows], stage.columns[cols])[0]
         mixed, out = weights > 0, np.full((len(picks), *wanted.shape), np.nan)
         if mixed.any():
             rows, cols, weights = rows[mixed], cols[mixed], weights[mixed]
@@ -101,7 +115,7 @@ class StackedPosterior(Revised):
             out[..., place] = np.where(drawn[..., place], rounded, values)
         return out
 
-    def _summaries(self, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, Array]]:
+    def _summaries(self, rows: Array, cols: Array) -> Iterator[_Summaries]:
         """As `_laws`, with each level's chance and no quantiles.
 
         Most of the work is for a whole row, and `Fit` asks column by column. So a table that is not
@@ -110,17 +124,18 @@ class StackedPosterior(Revised):
         if self._kept is None:
             yield from self._laws(rows, cols)
             return
-        (done, weights, kept), at = self._kept, self._revised(rows, cols)
+        (done, (weights, means), kept), at = self._kept, self._revised(rows, cols)
         lines = np.unique(rows[at][~done[rows[at]]])
         places, columns = np.nonzero(np.isnan(dense_rows(self.cells, lines)))
-        for own, shares, summary in self._laws(lines[places], columns):
-            cells = lines[places[own]], columns[own[0]]
-            weights[cells], kept[cells[1]][cells[0]] = shares, summary
+        for found in self._laws(lines[places], columns):
+            cells = lines[places[found.at]], columns[found.at[0]]
+            weights[cells], means[cells], kept[cells[1]][cells[0]] = found[1:]
         done[lines] = True
         at = at[weights[rows[at], cols[at]] < 1]
         for column in np.unique(cols[at]):
             own = at[cols[at] == column]
-            yield own, weights[rows[own], column], kept[column][rows[own]]
+            cells = rows[own], column
+            yield _Summaries(own, weights[cells], means[cells], kept[column][rows[own]])
 
     @cached_property
     def _kept(self) -> tuple[Array, Array, list[Array]] | None:
@@ -129,7 +144,7 @@ class StackedPosterior(Revised):
         if height * sum(sizes) > _KEPT_NUMBERS:
             return None
         summaries = [np.empty((height, size)) for size in sizes]
-        return np.zeros(height, bool), np.ones((height, width)), summaries
+        return np.zeros(height, bool), np.ones((2, height, width)), summaries
 
     def _revised(self, rows: Array, cols: Array) -> Array:
         """The indices of the holes that the stage may answer for."""
@@ -137,15 +152,12 @@ class StackedPosterior(Revised):
         counts = starts[rows[at] + 1] - starts[rows[at]]
         return np.asarray(at[(self.stage.weights[cols[at]] < 1) & (counts >= self.fewest)])
 
-    def _laws(
-        self, rows: Array, cols: Array, shares: Array = _NOTHING
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """For some cells of one column at a time: their indices, the factor model's weights, and
-        `kernels.donors.summarise` of the stage's laws."""
+    def _laws(self, rows: Array, cols: Array, shares: Array = _NOTHING) -> Iterator[_Summaries]:
+        """With each level's chance, or else the quantiles of the whole mixture at `shares`."""
         stage = self.stage
         for at, lines, places in self._by_rows(rows, cols, 8):
-            weights = self._weights(rows[at], cols[at])
-            at, places, weights = at[weights < 1], places[weights < 1], weights[weights < 1]
+            weights, means = self._weights(rows[at], cols[at])
+            at, places, weights, means = (x[weights < 1] for x in (at, places, weights, means))
             table, own = stage.table(self.cells, lines), stage.columns.searchsorted(cols[at])
             wanted = np.zeros(table.shape, bool)
             wanted[places, own] = True
@@ -161,7 +173,8 @@ class StackedPosterior(Revised):
                 summary = stage.model.conditionals[place].summarise(
                     moments, filled, group_codes(self.cells, lines[found]), *questions
                 )
-                yield at[asked], weights[asked], summary[found.searchsorted(places[asked])]
+                summary = summary[found.searchsorted(places[asked])]
+                yield _Summaries(at[asked], weights[asked], means[asked], summary)
 
     def _by_rows(
         self, rows: Array, cols: Array, depth: int
@@ -181,9 +194,12 @@ class StackedPosterior(Revised):
         nominal = np.array([kind.kind == "nominal" for kind in self.types.distinct])
         return np.where(nominal[self.types.index[cols]], -1, cols)
 
-    def _weights(self, rows: Array, cols: Array) -> Array:
-        """The factor model's. Donors cannot follow a trend past the observed range, so it takes
-        the holes that both it and the stage's regression put there."""
+    def _weights(self, rows: Array, cols: Array) -> tuple[Array, Array]:
+        """The factor model's weights, and its means.
+
+        Donors cannot follow a trend past the observed range, so it takes the holes that both it
+        and the stage's regression put there.
+        """
         stage, means = self.stage, self.inner.mean(rows, cols)
         (low, high), weights = stage.ranges[:, cols], stage.weights[cols]
         sides = (means > high) * 1 - (means < low)
@@ -193,7 +209,7 @@ class StackedPosterior(Revised):
             given = stage.table(self.cells, rows[at]), group_codes(self.cells, rows[at])
             centres = stage.model.centres(*given, places)
             weights[at[np.where(sides[at] > 0, centres > high[at], centres < low[at])]] = 1
-        return np.asarray(weights)
+        return weights, means
 
     def _on_steps(self, values: Array, column: int) -> Array:
         """Values between those of a smooth grid, rounded to the spacing that the column has."""
