@@ -4,7 +4,8 @@ python -m benchmarks.inference NHANES.npz [--studies ...] [--repeats 500] [--rsc
 
 Each study draws 500 rows, hides cells at random given the observed ones, and pools ten imputations
 by Rubin's rules. "Shift" is the mean move of the estimate from the one with no holes, over the
-latter's standard error. `--rscript` adds mice's pmm and cart, for `--peer-repeats` repeats.
+latter's standard error. `--rscript` adds mice's pmm and cart, for `--peer-repeats` repeats. The
+study "long" runs only if it is named, and has `--rows` rows.
 """
 
 import argparse
@@ -119,6 +120,31 @@ def intraclass():
     return Study(sample, ["nominal"] + ["numeric"] * 3, analysis, ["intraclass correlation"], truth)
 
 
+def long_table(rows):
+    """Five curved, skewed or discrete columns: their means, and their products with a cause of
+    their holes and with each other."""
+
+    def sample(rng, rows=rows):
+        a, b, *noise = rng.normal(size=(5, rows))
+        wave = np.cos(2 * a) + 0.4 * a * b + (0.5 + 0.2 * np.abs(a)) * noise[0]
+        skewed = np.exp(0.3 * (wave + b) + 0.4 * noise[1])
+        event = rng.random(rows) < expit(a + np.abs(b) - 2)
+        cost = (rng.random(rows) < expit(b)) * rng.lognormal(0.3 * a, 0.6)
+        grade = np.digitize(np.abs(a) + event + noise[2], [0, 1, 2])
+        chances = np.outer(expit(0.8 * a - 1.1), np.arange(7) >= 2)
+        return np.c_[a, b, wave, skewed, event, cost, grade], chances
+
+    def analysis(values):
+        own = values[:, 2:]
+        terms = np.hstack([own, own * values[:, :1], own * np.roll(own, 1, axis=1)])
+        return np.array([terms.mean(axis=0), terms.var(axis=0) / len(terms)])
+
+    columns, rng = ["wave", "skewed", "event", "cost", "grade"], np.random.default_rng(1000)
+    truth = np.mean([analysis(sample(rng, 10**6)[0])[0] for _ in range(10)], axis=0)
+    names = [name + factor for factor in ("", " × a", " × the one before") for name in columns]
+    return Study(sample, ["numeric"] * 7, analysis, names, truth)
+
+
 def rare_event(rng, risk):
     return rng.random(len(risk)) < expit(risk - 3.35)
 
@@ -138,19 +164,21 @@ def impute(table, kinds, seed):
 
 
 def report(study, samples, imputed):
-    """Coverage in per cent and shifts, for as many repeats as were imputed."""
+    """Coverage in per cent, shifts and relative widths, for as many repeats as were imputed."""
     complete = np.array([study.analysis(values) for values, _ in samples[: len(imputed)]])
-    estimates, covered = [], []
+    estimates, covered, widths = [], [], []
     for copies in imputed:
         pooled = rf.pool(*np.stack([study.analysis(copy) for copy in copies], axis=1))
         lower, upper = pooled.interval(0.95)
         estimates.append(pooled.estimate)
+        widths.append(upper - lower)
         covered.append((lower <= study.truth) & (study.truth <= upper))
     errors = np.sqrt(complete[:, 1])
     return {
         "no holes": 100 * (np.abs(complete[:, 0] - study.truth) <= 1.96 * errors).mean(axis=0),
         "coverage": 100 * np.mean(covered, axis=0),
         "shift": (estimates - complete[:, 0]).mean(axis=0) / errors.mean(axis=0),
+        "width": np.mean(widths, axis=0) / (2 * 1.96 * errors.mean(axis=0)),
     }
 
 
@@ -160,6 +188,7 @@ def main():
     parser.add_argument("--studies", nargs="+")
     parser.add_argument("--repeats", type=int, default=500)
     parser.add_argument("--peer-repeats", type=int, default=100)
+    parser.add_argument("--rows", type=int, default=60_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rscript")
     arguments = parser.parse_args()
@@ -169,10 +198,11 @@ def main():
         "spending": partial(mean_of, spending, "numeric", "semicontinuous mean"),
         "intraclass": intraclass,
     }
+    named = studies | {"long": partial(long_table, arguments.rows)}
     for name in arguments.studies or studies:
-        study, rng = studies[name](), np.random.default_rng(arguments.seed)
+        study, rng = named[name](), np.random.default_rng(arguments.seed)
         samples = []
-        for _ in range(max(arguments.repeats, arguments.peer_repeats)):
+        for _ in range(max(arguments.repeats, arguments.peer_repeats * bool(arguments.rscript))):
             values, chances = study.sample(rng)
             samples.append((values, np.where(rng.random(values.shape) < chances, np.nan, values)))
         tables, started, results = (

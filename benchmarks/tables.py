@@ -89,9 +89,13 @@ class Table:
         rmse = np.sqrt(np.mean(numbers**2)) if len(numbers) else np.nan
         return rmse, np.mean(labels != 0) if len(labels) else np.nan
 
-    def energy(self, imputed):
-        """Székely's statistic between the true and the imputed rows."""
+    def energy(self, imputed, other=None):
+        """Székely's statistic between the true and the imputed rows.
+
+        With an `other` imputation in the place of the truth, it is what sampling noise alone gives.
+        """
         truth = np.where(np.isnan(self.values), imputed, self.values)
+        truth = truth if other is None else np.where(self.test, other, truth)
         true, drawn = (
             np.column_stack(
                 [
@@ -137,8 +141,9 @@ def ours(table, scored):
     seconds = completed - started, fitted - started + time.process_time() - completed
     copies = np.array([as_numbers(copy) for copy in copies])
     energy = np.mean([table.energy(copy) for copy in copies[:scored]]) if scored else np.nan
-    scores = *table.errors(as_numbers(filled)), energy, *seconds, *table.calibration(copies)
-    names = ["rmse", "wrong", "energy", "fill_s", "draw_s", "coverage", "near", "checked"]
+    floor = np.mean([table.energy(*copies[k :: IMPUTATIONS // 2]) for k in range(scored)] or np.nan)
+    scores = *table.errors(as_numbers(filled)), energy, floor, *seconds, *table.calibration(copies)
+    names = ["rmse", "wrong", "energy", "floor", "fill_s", "draw_s", "coverage", "near", "checked"]
     return dict(zip(names, scores, strict=True))
 
 
@@ -191,8 +196,8 @@ def main():
     else:
         theirs = pd.read_csv(arguments.folder / "peers.csv", index_col=0).loc[names]
     ratios = (
-        scores[["rmse", "wrong", "energy"]]
-        / theirs[["missforest_rmse", "missforest_wrong", "cart_energy"]].to_numpy()
+        scores[["rmse", "wrong", "energy", "floor"]]
+        / theirs[["missforest_rmse", "missforest_wrong", "cart_energy", "cart_energy"]].to_numpy()
     )
     scores = scores.join(ratios.add_suffix(" ÷ peer")).join(theirs[["missforest_s", "cart_s"]])
     print(scores.round(3).to_string())
