@@ -140,6 +140,25 @@ def test_a_design_without_comparison_is_named(frame, cells, message):
         rf.effect(frame, treated)
 
 
+@pytest.mark.parametrize("cell", [(0, 16), (7, 3)])
+def test_a_single_marker_is_refused_or_named(frame, cell, tmp_path, capfd):
+    marked, holed, treated = frame.copy(), frame.copy(), design("one")
+    marked.iloc[cell], holed.iloc[cell] = -999, np.nan
+    with pytest.raises(rf.InputError, match=rf"-999 .* outcomes, at row 'unit {cell[0]}'"):
+        rf.effect(marked, treated)
+    with pytest.raises(rf.InputError, match=r"-999 .* covariate 'price'"):
+        rf.effect(frame, treated, {"price": marked})
+    expected = rf.effect(holed, treated).estimate
+    assert rf.effect(marked, treated, missing=[-999]).estimate == expected
+
+    marked.rename_axis("unit").to_csv(tmp_path / "in.csv")
+    command = ["effect", str(tmp_path / "in.csv"), "--treated", "unit 0=2004", "--json"]
+    assert main(command) == 2
+    assert "--missing" in "".join(capfd.readouterr())
+    assert main([*command, "--missing=-999"]) == 0
+    assert json.loads(capfd.readouterr().out)["estimate"] == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_bad_treatment_is_refused(frame):
     with pytest.raises(rf.InputError, match="shape"):
         rf.effect(frame, design("one").T)

@@ -224,7 +224,7 @@ def _lines(heading: str, facts: list[tuple[str, str]]) -> str:
     return "\n".join([heading, *body])
 
 
-def effect(outcomes: Any, treated: Any, covariates: Any = None) -> Effect:
+def effect(outcomes: Any, treated: Any, covariates: Any = None, *, missing: Any = None) -> Effect:
     """The effect of a treatment, against what the treated units would have done without it.
 
     Nothing in it is random, so it takes no seed.
@@ -239,6 +239,9 @@ def effect(outcomes: Any, treated: Any, covariates: Any = None) -> Effect:
     covariates
         A matrix of that shape, or a sequence or mapping of them, that the treatment does not move.
         A cell that lacks one counts as a hole.
+    missing
+        Numbers or texts that mark a hole there and in the outcomes, such as `[-999]`. A code like
+        that far outside the other values is an error, unless it is named or `()` is given.
 
     Returns
     -------
@@ -250,7 +253,7 @@ def effect(outcomes: Any, treated: Any, covariates: Any = None) -> Effect:
     >>> treated = np.outer(np.arange(6) == 0, np.arange(60) >= 50)
     >>> rf.effect(matrix.T + treated, treated).interval()
     """
-    data = labelled_panel(outcomes, treated, covariates)
+    data = labelled_panel(outcomes, treated, covariates, missing)
     result = Effect(data, Study(data.panel))
     with single_blas_thread():
         sentences = result.warnings

@@ -13,6 +13,7 @@ from rankfill.arrays import Array
 from rankfill.data.axis import Axis, shown
 from rankfill.data.intake import is_frame, take_in
 from rankfill.data.layout import Layout
+from rankfill.data.markers import Markers, lone_suspects
 from rankfill.data.times import as_times, in_seconds
 from rankfill.errors import InputError
 from rankfill.panels.panel import Panel
@@ -36,8 +37,8 @@ class LabelledPanel:
         return places if own.labels is None else own.labels[places]
 
 
-def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPanel:
-    cells, layout = take_in(outcomes)
+def labelled_panel(outcomes: Any, treated: Any, covariates: Any, missing: Any) -> LabelledPanel:
+    cells, layout = take_in(outcomes, missing=missing)
     if cells.times[0] is not None and cells.times[1] is None:
         raise InputError(
             "outcomes needs a row for each unit, and its rows are dates. Transpose it."
@@ -49,8 +50,11 @@ def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPane
         )
     values, flags = cells.dense(), _aligned(treated, "treated", layout)
     named = _named(covariates)
-    features = np.array([_aligned(each, name, layout) for name, each in named.items()])
+    features = np.array([_aligned(each, name, layout, missing) for name, each in named.items()])
     features = features.reshape(len(named), *values.shape)
+    if Markers.of(missing).everywhere != ():
+        for name, matrix in zip(["outcomes", *named], [values, *features], strict=True):
+            _refuse_markers(matrix, name, layout)
     for row, column in np.argwhere(~np.isin(flags, (0, 1)) & ~(np.isnan(flags) & np.isnan(values))):
         raise InputError(
             f"treated holds {flags[row, column]:g} at {layout.cell_name(row, column)}. Give True "
@@ -73,6 +77,16 @@ def labelled_panel(outcomes: Any, treated: Any, covariates: Any) -> LabelledPane
     return LabelledPanel(panel, layout, units, periods)
 
 
+def _refuse_markers(matrix: Array, name: str, layout: Layout) -> None:
+    """An effect is a mean of a few cells, so even one marker would pass for a finding."""
+    for value in lone_suspects(matrix[~np.isnan(matrix)]):
+        cell = layout.cell_name(*np.argwhere(matrix == value)[0])
+        raise InputError(
+            f"{value:.10g} lies far outside the rest of {name}, at {cell}. If it marks a hole, "
+            f"give missing=[{value:.10g}]. If every value is data, give missing=()."
+        )
+
+
 def _named(covariates: Any) -> dict[str, Any]:
     if covariates is None:
         return {}
@@ -83,10 +97,10 @@ def _named(covariates: Any) -> dict[str, Any]:
     return {f"covariate {at}": each for at, each in enumerate(covariates)}
 
 
-def _aligned(data: Any, name: str, layout: Layout) -> Array:
+def _aligned(data: Any, name: str, layout: Layout, missing: Any = ()) -> Array:
     """(units, periods) by label on an axis where both have labels, and else by position."""
     try:
-        cells, own = take_in(data)
+        cells, own = take_in(data, missing=missing)
     except InputError as error:
         raise InputError(f"{name} must be a matrix like outcomes. {error}") from error
     matrix = cells.dense()

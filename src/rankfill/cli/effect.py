@@ -66,7 +66,8 @@ def effect_file(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         outcomes = TakenIn(document.observations, document.layout)
-        found = rankfill.effect(outcomes, _treatment(document, treated), features)
+        missing = () if options.no_markers else None  # Those that were named are holes by now.
+        found = rankfill.effect(outcomes, _treatment(document, treated), features, missing=missing)
 
     summary = Summary("Effect in {} ({:,} units by {:,} periods)".format(path, *document.shape))
     summary.on_stderr, summary.lines = STDOUT in tables, found.facts(level)

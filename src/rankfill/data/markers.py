@@ -141,6 +141,22 @@ def find_suspects(cells: Observations, exempt: Iterable[int] = ()) -> dict[int, 
     return {column: tuple(sorted(set(values))) for column, values in found.items() if values}
 
 
+def lone_suspects(values: Array) -> list[float]:
+    """The ends of some values in one unit that are customary codes and stand far from the rest.
+
+    This asks for no repeat, so it is for uses that a single wrong value would spoil.
+    """
+    distinct = np.unique(values)
+    if len(distinct) < _MANY_LEVELS:
+        return []
+    reach = distinct[-2] - distinct[1]
+    return [
+        float(end)
+        for end, nearest in (distinct[:2], distinct[:-3:-1])
+        if _is_customary(end) and (abs(end - nearest) > reach or end < 0 <= nearest)
+    ]
+
+
 @dataclass(frozen=True)
 class _Tail:
     """A column's distinct values from one end inward, and how often each occurs."""

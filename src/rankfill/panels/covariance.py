@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import multigammaln
+from scipy.special import log_softmax, multigammaln
 
 from rankfill.arrays import Array
 
 _ROUGH_RANGES = (2, 8, 60)
 _SMOOTH_RANGES = (3, 10, 40)
 _LOG_VARIANCES = (-18.0, 8.0)
+_PSEUDO_COUNT = 0.5
+"""Of a Dirichlet prior on the kernels' shares. Without it, most are estimated as exactly 0."""
 
 
 def kernels(times: Array) -> Array:
@@ -30,7 +32,7 @@ def kernels(times: Array) -> Array:
 def fit_variances(
     basis: Array, scatter: Array, count: int, strength: float, start: Array
 ) -> tuple[Array, float]:
-    """The kernels' log variances of greatest marginal likelihood, and its log.
+    """The kernels' log variances at their posterior mode, and the log marginal likelihood there.
 
     `scatter` sums the outer products of `count` paths. With K the sum of the kernels,
     Σ ~ IW(strength + periods + 1, strength·K).
@@ -38,7 +40,7 @@ def fit_variances(
     size = len(scatter)
     degrees, identity = strength + size + 1, np.eye(size)
 
-    def loss(logs: Array) -> tuple[float, Array]:
+    def misfit(logs: Array) -> tuple[float, Array]:
         variances = strength * np.exp(logs)
         prior = np.tensordot(variances, basis, 1)
         value, slope = 0.0, np.zeros(prior.shape)
@@ -46,7 +48,13 @@ def fit_variances(
             root = cho_factor(matrix, check_finite=False)
             value += power * np.log(np.diag(root[0])).sum()
             slope += power / 2 * cho_solve(root, identity, check_finite=False)
-        return value / count, variances * np.tensordot(basis, slope, 2) / count
+        return value, variances * np.tensordot(basis, slope, 2)
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        (value, slope), shares = misfit(logs), log_softmax(logs)
+        value -= _PSEUDO_COUNT * shares.sum()
+        slope -= _PSEUDO_COUNT * (1 - len(logs) * np.exp(shares))
+        return value / count, slope / count
 
     # Noise has a floor that keeps the sum well conditioned however large the others grow.
     bounds = [_LOG_VARIANCES] + [(-25.0, _LOG_VARIANCES[1])] * (len(basis) - 1)
@@ -54,4 +62,4 @@ def fit_variances(
 
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
     constant = multigammaln((degrees + count) / 2, size) - multigammaln(degrees / 2, size)
-    return found.x, float(constant - count * found.fun)
+    return found.x, float(constant - misfit(found.x)[0])
