@@ -12,6 +12,7 @@ from rankfill.cli import main
 from rankfill.panels.covariance import fit_variances, kernels
 from rankfill.panels.effects import Study
 from rankfill.panels.panel import Panel
+from rankfill.panels.paths import Paths
 
 YEARS = np.arange(1990, 2010)
 
@@ -157,6 +158,30 @@ def test_a_single_marker_is_refused_or_named(frame, cell, tmp_path, capfd):
     assert "--missing" in "".join(capfd.readouterr())
     assert main([*command, "--missing=-999"]) == 0
     assert json.loads(capfd.readouterr().out)["estimate"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_low_rank_candidate_finds_the_factor_that_no_kernel_has():
+    rng = np.random.default_rng(0)
+    factor, count = rng.normal(size=20), 400
+    outcomes = rng.normal(np.outer(rng.normal(size=count), factor), 0.5)
+    treated = np.outer(np.arange(count) == 0, np.arange(20) > 17)
+    panel = Panel(outcomes, treated, np.zeros((0, count, 20)), 1.0 * YEARS)
+    paths = Paths(panel, kernels(panel.times), 20.0, None)
+    donors = paths.low_rank(paths.donors(np.arange(1, count)))
+    truth = np.outer(factor, factor) + 0.25 * np.eye(20)
+    error = np.linalg.norm(donors.scale / (donors.degrees - 2) - truth) / np.linalg.norm(truth)
+    assert error < 3 * np.sqrt(2 / count)
+
+
+@pytest.mark.parametrize("variance", [0, 0.5])
+def test_a_departure_that_the_treated_share_widens_the_interval(variance):
+    rng = np.random.default_rng(0)
+    treated = np.outer(np.arange(80) < 20, np.arange(60) >= 55)
+    outcomes = rng.normal(size=(80, 60))
+    outcomes[:20] += variance**0.5 * rng.normal(size=60)
+    found = Study(Panel(outcomes, treated, np.zeros((0, 80, 60)), np.arange(60.0))).overall
+    expected = np.sqrt((variance + 1 / 20 + 1 / 60) / 5)
+    assert found.standard_error == pytest.approx(expected, rel=0.35)
 
 
 def test_a_bad_treatment_is_refused(frame):

@@ -1,4 +1,4 @@
-"""Untreated outcomes, averaged over how much weight common factors get.
+"""Untreated outcomes, averaged over the weight and the rank of common factors.
 
 Each candidate is tried on the donors: one at a time is taken for treated, and predicted from the
 others. Those placebos weigh the candidates, and set the width of each one's errors.
@@ -6,6 +6,7 @@ others. Those placebos weigh the candidates, and set the width of each one's err
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,8 @@ from rankfill.panels.paths import Donors, Errors, Paths
 
 _STRENGTHS = (100.0, 10.0, 3.0, 1.0, 0.1)
 """Of the prior, in units for each period: from kernels alone to nearly free factors."""
+_LOW_RANK_STRENGTHS = _STRENGTHS[2:]
+"""Under the others, K has already been fitted to stand in for the factors."""
 _MOST_PLACEBO_UNITS = 200
 _MOST_PLACEBO_COHORTS = 4
 _PRIOR_PLACEBOS = 2
@@ -96,9 +99,12 @@ class Counterfactuals:
         sizes = np.array([len(each.units) * each.treated.sum() for each in panel.cohorts])
         tried = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_PLACEBO_COHORTS])
         basis, paths, candidates = kernels(panel.times), None, []
+        cohorts = [panel.cohorts[at] for at in tried]
         for strength in _STRENGTHS:
             paths = Paths(panel, basis, strength * len(panel.times), paths)
-            candidates.append(_candidate(paths, [panel.cohorts[at] for at in tried]))
+            candidates.append(_candidate(paths, cohorts, lambda donors: donors))
+            if strength in _LOW_RANK_STRENGTHS:
+                candidates.append(_candidate(paths, cohorts, paths.low_rank))
         weights = softmax([_TEMPERING * each.score for each in candidates])
         return cls(candidates, weights, centre, scale, sizes[tried])
 
@@ -145,7 +151,7 @@ class Counterfactuals:
         return mean, np.tensordot(self.weights, variances + (means - mean) ** 2, 1)
 
 
-def _candidate(paths: Paths, tried: list[Cohort]) -> Candidate:
+def _candidate(paths: Paths, tried: list[Cohort], shrunk: Callable[[Donors], Donors]) -> Candidate:
     panel, errors = paths.panel, []
     predictions = np.full(paths.stack.shape, np.nan)
     placebos = np.full((2, len(tried), len(panel.seen)), np.nan)
@@ -153,17 +159,35 @@ def _candidate(paths: Paths, tried: list[Cohort]) -> Candidate:
         donors, weights = paths.donors(cohort.donors), paths.weights[cohort.donors]
         observed = weights @ panel.seen[cohort.donors][:, cohort.treated]
         share = float(1 / np.mean(donors.weight / observed[observed > 0]))
+        guide = shrunk(donors)
         for units in paths.alike(cohort):
-            predictions[:, units], own = paths.forecast(donors, units, panel.seen[units[0]], share)
+            predictions[:, units], own = paths.forecast(guide, units, panel.seen[units[0]], share)
             errors.append(own)
         if cohort in tried and len(cohort.donors) > 1:
             for unit in cohort.donors[:: -(-len(cohort.donors) // _MOST_PLACEBO_UNITS)]:
-                found = _placebo(paths, paths.without(donors, unit), unit, cohort, share)
+                found = _placebo(paths, shrunk(paths.without(donors, unit)), unit, cohort, share)
                 placebos[:, tried.index(cohort), unit] = found
+    likeness = _shared_variance(paths, predictions, errors) ** 0.5
+    for own in errors:
+        own.leverages[:, 0] = own.leverages[:, 0].clip(likeness)
     surprises = np.nan_to_num(panel.covariates - predictions[1:])
     outcomes = predictions[0] + np.tensordot(paths.slopes, surprises, 1)
     rest = paths.slope_covariance, errors, placebos, paths.evidence, paths.weights**-0.5
     return Candidate(outcomes, surprises, *rest)
+
+
+def _shared_variance(paths: Paths, predictions: Array, errors: list[Errors]) -> float:
+    """ρ, where treated units, being selected, share a departure N(0, ρΣ) from the donors.
+
+    It is the weighted mean product of two units' standardised errors in the same untreated period.
+    """
+    scores, weights = np.zeros((2, *paths.panel.seen.shape))
+    for own in errors:
+        misses = paths.net(paths.stack[:, own.units] - predictions[:, own.units])
+        weights[own.units] = own.weights[:, None] * paths.panel.seen[own.units]
+        scores[own.units] = weights[own.units] * misses / np.diag(own.root)
+    products, pairs = (np.sum(each * (each.sum(axis=0) - each)) for each in (scores, weights))
+    return float(max(products, 0) / pairs) if pairs else 0.0
 
 
 def _placebo(paths: Paths, others: Donors, unit: int, cohort: Cohort, share: float) -> Array:

@@ -6,10 +6,10 @@ ones and the donors' paths. The rest is fitted by EM, so nothing here is random.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import eigh, solve_triangular
 
 from rankfill.arrays import Array
 from rankfill.panels.covariance import fit_variances
@@ -92,6 +92,18 @@ class Paths:
         rest, path = donors.weight - own, self.net(departure)
         scale = donors.scale - own * donors.weight / rest * np.outer(path, path)
         return Donors(donors.centre - own / rest * departure, scale, rest, donors.degrees - 1)
+
+    def low_rank(self, donors: Donors) -> Donors:
+        """The donors under Σ = K + ΛΛᵀ, by probabilistic PCA of their paths in the metric of K.
+
+        The inverse Wishart shrinks every component alike. This keeps the large ones nearly whole,
+        less the bias of a sample eigenvalue, and drops the rest.
+        """
+        kernel, count = self.prior / self.strength, max(donors.degrees - self.strength - 2, 1)
+        edge, sample = 1 + len(kernel) / count, (donors.scale - self.prior) / count
+        sizes, axes = eigh(sample, kernel, subset_by_value=(edge, np.inf), check_finite=False)
+        factors = kernel @ axes * np.sqrt(sizes - edge)
+        return replace(donors, scale=(self.strength + count) * (kernel + factors @ factors.T))
 
     def _reweigh(self, everyone: Donors) -> None:
         """Each unit's weight, from how well the others explain its seen periods."""
