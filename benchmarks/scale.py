@@ -1,12 +1,13 @@
 """How time and memory follow the size of the job and the number of cores.
 
-python -m benchmarks.scale netflix [--cells 1e8] [--via python cli]
-python -m benchmarks.scale cores [--data FOLDER] [--only chain stack]
+python -m benchmarks.scale netflix [--cells 1e8] [--via python cli] [--workers 1 2]
+python -m benchmarks.scale stack [--data FOLDER]
 python -m benchmarks.scale growth [--only MODEL ...]
 """
 
 import argparse
 import io
+import itertools
 import multiprocessing
 import resource
 import tempfile
@@ -85,49 +86,53 @@ def in_fresh_process(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
-def write_parquet(path, count):
+def write_parquet(folder, count, rank):
+    """The training cells as a partition, and one cell in a thousand to test on."""
     import polars as pl
 
-    shrink = np.sqrt(count / NETFLIX[2])  # Keeps the density.
-    triplets = long_tailed(int(NETFLIX[0] * shrink), int(NETFLIX[1] * shrink), count)
-    pl.DataFrame(dict(zip(("user", "item", "rating"), triplets, strict=True))).write_parquet(path)
-    return len(triplets[0])
+    shrink = count / NETFLIX[2]  # Keeps the cells that a row has.
+    shape = int(NETFLIX[0] * shrink), int(NETFLIX[1] * np.sqrt(shrink))
+    triplets = long_tailed(*shape, int(count * 1.001), rank)
+    frame = pl.DataFrame(dict(zip(("user", "item", "rating"), triplets, strict=True)))
+    tested = pl.int_range(pl.len()) % 1000 == 0
+    (folder / "ratings").mkdir()
+    frame.filter(~tested).write_parquet(folder / "ratings" / "0.parquet")
+    frame.filter(tested).write_parquet(folder / "test.parquet")
 
 
-def fit_parquet(path, via, draws, warmup):
-    """Seconds in all, seconds a sweep, and peak bytes. The caller keeps its own copy throughout."""
-    warnings.simplefilter("ignore", rf.FitWarning)
+def fit_parquet(folder, via, workers):
+    """A line of figures. In Python, the caller keeps its own copy of the cells throughout."""
+    import polars as pl
+
     record, started = time_sweeps(), time.perf_counter()
     if via == "python":
-        import polars as pl
-
-        triplets = [column.to_numpy() for column in pl.read_parquet(path)]
-        fit = rf.fit(rf.Cells(*triplets), rf.Adaptive(rank=32), draws=draws, warmup=warmup)
-        fit.interval(triplets[0][:1_000_000], triplets[1][:1_000_000], of="signal")
+        triplets = [column.to_numpy() for column in pl.read_parquet(folder / "ratings")]
+        fit = rf.fit(rf.Cells(*triplets), workers=workers)
     else:
         from rankfill.cli import main
 
-        arguments = ["complete", path, "--long", "--save", path.with_suffix(".rankfill")]
-        arguments += ["--rank", 32, "--draws", draws, "--warmup", warmup]
+        arguments = ["complete", folder / "ratings", "--long", "--save", folder / "fit"]
         with redirect_stdout(io.StringIO()):
-            assert main(list(map(str, arguments))) == 0
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return time.perf_counter() - started, per_sweep(record), peak
+            assert main([*map(str, arguments), f"--workers={workers}"]) == 0
+    total, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
+    fit = fit if via == "python" else rf.load(folder / "fit")
+    *cells, truth = (column.to_numpy() for column in pl.read_parquet(folder / "test.parquet"))
+    lower, upper = fit.interval(*cells, level=0.9, unseen="prior")
+    error = np.sqrt(np.mean((fit.predict(*cells, unseen="prior") - truth) ** 2))
+    return (
+        f"{fit.observations.count:,} cells by {via} on {workers}: {total:.1f} s, "
+        f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB, "
+        f"{per_sweep(record):.3f} s a sweep, {sum(steps for _, steps in record)} draws, "
+        f"rank {fit.rank}, converged {fit.diagnostics.converged}, RMSE {error:.4f}, "
+        f"90% coverage {np.mean((lower <= truth) & (truth <= upper)):.1%}"
+    )
 
 
 def netflix(options):
-    print("via       cells        seconds   ns a cell a sweep   peak GB")
-    for count in (int(options.cells) // 10, int(options.cells)):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "ratings.parquet"
-            cells = in_fresh_process(write_parquet, path, count)
-            for via in options.via:
-                lengths = (options.draws, options.warmup)
-                total, sweep, peak = in_fresh_process(fit_parquet, path, via, *lengths)
-                line = (
-                    f"{via:8}{cells:12,}{total:10.1f}{1e9 * sweep / cells:20.1f}{peak / 1e9:10.2f}"
-                )
-                print(line, flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        in_fresh_process(write_parquet, Path(folder), int(options.cells), options.rank)
+        for via, workers in itertools.product(options.via, options.workers):
+            print(in_fresh_process(fit_parquet, Path(folder), via, workers), flush=True)
 
 
 def photographs(folder, count):
@@ -143,14 +148,6 @@ def photographs(folder, count):
     return np.where(rng.random(stack.shape) < 0.5, rng.normal(stack, 0.1), np.nan)
 
 
-def one_chain(workers):
-    warnings.simplefilter("ignore", rf.FitWarning)
-    cells = rf.Cells(*long_tailed(70_000, 10_000, 5_000_000))
-    record, options = time_sweeps(), {"chains": 1, "draws": 30, "warmup": 0, "workers": workers}
-    total = seconds_of(lambda: rf.fit(cells, rf.Adaptive(rank=32), **options))[0]
-    return total, per_sweep(record)
-
-
 def one_stack(workers, folder, model):
     from joblib.externals.loky import get_reusable_executor
 
@@ -162,18 +159,9 @@ def one_stack(workers, folder, model):
     return total
 
 
-def cores(options):
-    def show(name, one, two):
-        print(f"{name:38}{one:9.3f} s{two:9.3f} s{one / two:8.2f}×", flush=True)
-
-    print(f"{'':38}   one core  two cores")
-    if "chain" in options.only:
-        totals, sweeps = zip(*(in_fresh_process(one_chain, n) for n in (1, 2)), strict=True)
-        show("one chain on 5M cells, a sweep", *sweeps)
-        show("the same, rf.fit with 30 draws", *totals)
-    if "stack" in options.only:
-        times = [in_fresh_process(one_stack, n, options.data, options.model) for n in (1, 2)]
-        show(f"100 photographs, {options.model}", *times)
+def stack(options):
+    one, two = (in_fresh_process(one_stack, n, options.data, options.model) for n in (1, 2))
+    print(f"100 photographs: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}×")
 
 
 # For each model: its options, its base shape, and the base share of cells observed.
@@ -235,16 +223,15 @@ def growth(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    large, paired, tenfold = (commands.add_parser(job.__name__) for job in (netflix, cores, growth))
+    large, paired, tenfold = (commands.add_parser(job.__name__) for job in (netflix, stack, growth))
     large.set_defaults(run=netflix)
-    large.add_argument("--cells", type=float, default=NETFLIX[2], help="a tenth of it runs too")
-    large.add_argument("--via", nargs="+", default=["python", "cli"], choices=["python", "cli"])
-    large.add_argument("--draws", type=int, default=12)
-    large.add_argument("--warmup", type=int, default=2)
-    paired.set_defaults(run=cores)
+    large.add_argument("--cells", type=float, default=NETFLIX[2])
+    large.add_argument("--rank", type=int, default=32, help="of the signal; the fit is not told")
+    large.add_argument("--via", nargs="+", default=["python"], choices=["python", "cli"])
+    large.add_argument("--workers", type=int, nargs="+", default=[2])
+    paired.set_defaults(run=stack)
     paired.add_argument("--data", type=Path, help="a folder with photos.npz")
-    paired.add_argument("--model", default="Adaptive", help="for the stack")
-    paired.add_argument("--only", nargs="+", default=["chain", "stack"])
+    paired.add_argument("--model", default="Adaptive")
     tenfold.set_defaults(run=growth)
     tenfold.add_argument("--only", nargs="+", default=[*GROWTH, "LowRankImputer"])
     options = parser.parse_args()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -92,7 +93,9 @@ def _client(scheduler: str | None) -> Iterator[Any]:
     except ImportError:
         raise InputError('--scheduler needs Dask: pip install "rankfill[dask]".') from None
     try:
-        client = Client(scheduler or "no address", timeout=_CONNECT_SECONDS)
+        # The client's own timeout leaves out the handshake, which a silent peer never ends.
+        asyncio.run(asyncio.wait_for(_handshake(scheduler or "no address"), _CONNECT_SECONDS))
+        client = Client(scheduler, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError):
         raise InputError(
             f"No Dask scheduler answered at {scheduler!r} within {_CONNECT_SECONDS} seconds. Give "
@@ -100,3 +103,11 @@ def _client(scheduler: str | None) -> Iterator[Any]:
         ) from None
     with client:
         yield client
+
+
+async def _handshake(address: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    channel = await connect(address, **Security().get_connection_args("client"))
+    await channel.close()

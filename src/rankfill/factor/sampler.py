@@ -73,7 +73,7 @@ class FactorSampler:
         return [self.head_start or self.start(rngs[0]), *map(self.start, rngs[1:])]
 
     def merge(self, states: Sequence[State]) -> bool:
-        if isinstance(states[0].search, Averages):
+        if states[0].averages:
             empirical_bayes.hold(states)
             return True
         merge(states, self.data)
@@ -86,15 +86,15 @@ class FactorSampler:
         if not empirical_bayes.is_needed(states[0].spec, self.data):
             return True
         for state in states:
-            state.search = Averages()
+            state.averages = Averages()
         return False
 
     def step(
         self, state: State, rng: np.random.Generator, phase: Phase
     ) -> tuple[State, Statistics]:
         sweep(state, self.data, rng, phase.threads)
-        if isinstance(state.search, Averages):
-            return state, {"settled": state.search.add(state)}
+        if state.averages:
+            return state, {"settled": state.averages.add(state)}
         if phase.stage == "select":
             return state, {"settled": search.review(state, self.data, rng)}
         if min(self.data.shape) <= FEW_LINES or not self.spec.shared_units:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from rankfill.threads import Threads
 
 if TYPE_CHECKING:
     from rankfill.factor.backends.local import LocalBackend
+    from rankfill.factor.selection.empirical_bayes import Averages
+    from rankfill.factor.selection.history import History
 
 T = TypeVar("T")
 
@@ -72,8 +74,10 @@ class State:
     """Standard noise for the watched cells."""
     quantised: int | None = None
     """The axis whose stored draws take a byte a number."""
-    search: Any = None
+    search: History | None = None
     """What selection remembers, until it ends."""
+    averages: Averages | None = None
+    """The variances that empirical Bayes is averaging."""
 
     @property
     def sides(self) -> tuple[Side, Side]:

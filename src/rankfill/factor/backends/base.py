@@ -107,6 +107,10 @@ class Backend(ABC):
         mask = self.scaled_mask(*(scales(own, own.mean()) for own in self.counts))
         return mask_features(mask, self.counts)
 
+    def drop_mask_features(self) -> None:
+        """They take as much memory as 30 stored draws."""
+        vars(self).pop("mask_features", None)
+
     @property
     @abstractmethod
     def column_bins(self) -> Array:

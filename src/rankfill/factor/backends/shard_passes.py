@@ -63,8 +63,9 @@ class Pass:
     stream: Stream
 
     def draw(self, options: dict[str, Any], shard: Shard, part: tuple[Any, ...]) -> Array:
-        """The lines' new factors. `part` goes on with their prior and a seed."""
-        factors, weights, prior, seed = part
+        """The lines' new factors. `part` goes on with a `Job` for their prior, and a seed."""
+        factors, weights, job, seed = part
+        prior = job()[1]
         out, rng = np.array(factors), np.random.Generator(np.random.SFC64(seed))
         for lines, cells, latent, drawn, _ in self._blocks(shard, part, residuals=False):
             own: dict[str, Any] = {

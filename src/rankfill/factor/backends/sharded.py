@@ -60,7 +60,7 @@ class ShardedBackend(Backend):
             work, parts = self.prepared(state, axis, new_stream(rng))
             jobs = side.prior.jobs(side.factors, shards.lines, rng)
             seeds = rng.integers(2**63, size=len(jobs))
-            given = {at: (*parts[at], job()[1], seeds[at]) for at, job in enumerate(jobs)}
+            given = {at: (*parts[at], job, seeds[at]) for at, job in enumerate(jobs)}
             np.concatenate(shards.map(partial(work.draw, options), given), out=side.factors)
 
     def prepared(self, state: State, axis: int, stream: Stream) -> tuple[Pass, Parts]:

@@ -66,12 +66,14 @@ class NormalPrior:
         mean, precision = self.means(), self.precision.astype(factors.dtype)[None]
         uneven = (self.weights != 1).any()
 
-        def job(lines: range) -> tuple[range, dict[str, Any]]:
+        def job(lines: range) -> Job:  # It holds its own lines alone, as it may go to a worker.
             part = slice(lines.start, lines.stop)
-            own = self.weights[part, None] * precision if uneven else precision
-            return lines, {"precision": own, "mean": mean if len(mean) == 1 else mean[part]}
+            weights = self.weights[part, None] if uneven else 1
+            return partial(
+                _of_lines, lines, mean if len(mean) == 1 else mean[part], precision, weights
+            )
 
-        return [partial(job, lines) for lines in blocks]
+        return list(map(job, blocks))
 
     def tridiagonal(self) -> tuple[Array, Array]:
         """Each column's precision matrix: (lines, 1 + rank) diagonals, and the entries below."""
@@ -175,3 +177,9 @@ class NormalPrior:
     ) -> Array:
         """(lines, 1 + rank). The other arguments serve a prior that first draws their filter."""
         return np.asarray(np.square(deviations, out=deviations))
+
+
+def _of_lines(
+    lines: range, mean: Array, precision: Array, weights: Array | int
+) -> tuple[range, dict[str, Any]]:
+    return lines, {"precision": weights * precision, "mean": mean}

@@ -42,7 +42,7 @@ class Averages:
 
 
 def hold(states: Sequence[State]) -> None:
-    searches: list[Averages] = [state.search for state in states]
+    searches = [state.averages for state in states if state.averages]
     count = sum(max(each.count, 0) for each in searches)
     means = [
         sum(each) / count for each in zip(*(s.totals for s in searches if s.totals), strict=True)
@@ -51,7 +51,7 @@ def hold(states: Sequence[State]) -> None:
         for (block, name, power), mean in zip(_held(state), means, strict=False):
             setattr(block, name, (mean**power).astype(getattr(block, name).dtype))
             block.held = True
-        state.search = None
+        state.averages = None
 
 
 def release(state: State) -> None:

@@ -51,6 +51,8 @@ def merge(states: Sequence[State], data: Backend) -> None:
         if double:
             search.to_double_precision(state, data)
     _share_hyperparameters(states)
+    if not spec.mask:
+        data.drop_mask_features()
 
 
 def _extend(

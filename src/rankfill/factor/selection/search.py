@@ -34,7 +34,8 @@ _FAR_OUTSIDE = 6
 
 def review(state: State, data: Backend, rng: np.random.Generator) -> bool:
     """Call after each sweep of the search. True once the structure has settled."""
-    history: History = state.search
+    history = state.search
+    assert history is not None
     history.variances.append(unexplained(state, data))
     history.unchanged += 1
     anneal(state, data, history.variances[-1])

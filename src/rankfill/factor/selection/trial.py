@@ -88,6 +88,7 @@ def from_scratch(
 ) -> Trial:
     data = evidence.backend(encoding)
     state = start(data, encoding, spec, rng)
+    assert state.search is not None
     for _ in range(search.MOST_SWEEPS):
         sweep(state, data, rng, threads)
         if search.review(state, data, rng):
