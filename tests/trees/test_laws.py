@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from simulated import assert_near
 from toys import MarginalDraws
 
 from rankfill.data.column_types import ColumnType, ColumnTypes
@@ -242,6 +243,21 @@ def test_the_imputations_of_a_long_curved_table_cover_its_moments():
     estimates = np.array([terms(copy).mean(axis=1) for copy in copies])
     scores = (estimates.mean(axis=0) - terms(y).mean(axis=1)) / estimates.std(axis=0, ddof=1)
     assert 0.3 < np.sqrt(np.mean(scores**2)) < 2
+
+
+def test_the_error_of_form_moves_each_imputation_and_not_their_law(case):
+    table, _, posterior = case
+    own, at = posterior.refinement.stage, holes(table[:400], 4, given=[0])
+    laws = {column: replace(law, misfit=3.0) for column, law in own.model.conditionals.items()}
+    tilted = replace(own, model=replace(own.model, conditionals=laws))
+    tilted = replace(posterior, refinement=replace(posterior.refinement, stage=tilted))
+    unlikely = posterior.probabilities(at[0], 4).argsort(axis=1)[:, 1]
+    before, after = (
+        (each.sample(*at, "value", np.arange(1500)) == unlikely).mean(axis=1)
+        for each in (posterior, tilted)
+    )
+    assert_near(after - before, 0)
+    assert (after != before).mean() > 0.3
 
 
 def test_a_shared_rare_value_is_a_key():

@@ -10,7 +10,8 @@ import numpy as np
 from rankfill.arrays import Array
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, encode
-from rankfill.trees.conditional import ColumnLaw, Learned, fit_conditional
+from rankfill.trees.column_fit import Learned, fit_conditional
+from rankfill.trees.conditional import ColumnLaw
 from rankfill.trees.groups import Groups
 from rankfill.trees.matches import RareValues
 from rankfill.trees.mixtures import FOLDS, CrossFitted, Ensemble

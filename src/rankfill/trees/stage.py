@@ -14,7 +14,7 @@ from rankfill.data.observations import Observations
 from rankfill.estimates.base import TypedPosterior
 from rankfill.threads import Threads
 from rankfill.trees.coding import Coding, find_codings
-from rankfill.trees.conditional import Learned
+from rankfill.trees.column_fit import Learned
 from rankfill.trees.groups import Groups, group_codes
 from rankfill.trees.learning import Learner, Probes
 from rankfill.trees.rows import dense_rows, training_rows
@@ -76,10 +76,7 @@ def fit_stage(
     groups = tuple(
         place
         for place, group in enumerate(cells.groups)
-        if 2
-        <= len(np.unique(group.codes[rows][group.codes[rows] >= 0]))
-        <= group.count
-        <= _MOST_GROUPS
+        if group.count <= _MOST_GROUPS and len(np.setdiff1d(group.codes[rows], -1)) >= 2
     )
     kinds = [types[column] for column in columns.tolist()]
     kinds += [ColumnType("nominal", tuple(range(cells.groups[at].count)), True) for at in groups]
