@@ -275,6 +275,15 @@ def test_office_hours_cross_a_blackout(rng, weeks, idle_noise):
     assert rmse(fit.completed(), truth, holes) < 1.25 * best
 
 
+def test_a_switch_that_keeps_office_hours_is_followed(rng):
+    stamps = hours(168 * 4)
+    switch, holes = np.where(office_hours(stamps), "on", "off"), np.isin(stamps.day, [6, 9])
+    frame = pd.DataFrame({"switch": switch, "y": rng.normal(size=len(stamps)).cumsum()}, stamps)
+    fit = rf.fit(frame.mask(np.outer(holes, [True, True])))
+    assert fit.completed().switch.tolist() == switch.tolist()
+    assert np.mean(fit.imputations(1)[0].switch[holes] == switch[holes]) > 0.95
+
+
 def test_a_floor_that_was_never_tried_gives_way_to_a_first_frost(rng):
     steps = np.arange(1200)
     weather = lfilter([0.2], [1, -0.9], rng.normal(size=1200)) + 2 * np.sin(2 * np.pi * steps / 24)

@@ -141,6 +141,7 @@ def sample(
     means += stack.trees_weight * shifts
     spreads = blended(spreads * np.concatenate(phase_spreads), sizes)
     at = slots[whole.holes]
+    spreads[at] *= stack.widths[whole.hole_cells[1]]
     centres[whole.holes], signal_spreads[whole.holes] = means[at], (signal_shares * spreads)[at]
     stack.shift(centres, whole.holes)
 

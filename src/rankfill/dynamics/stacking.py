@@ -30,6 +30,8 @@ class Stack:
     """(steps, series) its z, or NaN where it says nothing."""
     weights: Array
     """(steps,) of the rival: by least squares, and 0 where no series is observed."""
+    widths: Array
+    """(series,) what each one's spreads are multiplied by."""
     error: ErrorLaw
     gains: bool
     """Whether the blend is to be preferred to the rival alone."""
@@ -59,8 +61,10 @@ class Stack:
             gains = blended < np.log(most) or alone < _SCORE_TO_YIELD * doubt
         # The trees' sizes, which enter the spreads, are those of the errors before any blend.
         gain = np.abs(errors).sum() / np.abs(held.actual - held.means).sum() if trees_weight else 1
-        error = ErrorLaw.of(held.scores(errors), held.runs, float(gain))
-        return cls(trees_weight, rival if weights.any() else None, weights, error, gains)
+        scores = held.scores(errors)
+        widths = held.widths(scores, whole.values.shape[1])
+        error = ErrorLaw.of(scores / widths[held.series], held.runs, float(gain))
+        return cls(trees_weight, rival if weights.any() else None, weights, widths, error, gains)
 
     def shift(self, centres: Array, holes: Array) -> None:
         """Move the (steps, series) `centres` of the `holes`, in place."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -18,6 +19,9 @@ _TAILS = np.linspace(1e-3, 1.0, 100)
 _QUANTILES = np.array([0.5, 0.9])
 _PRIOR_RUNS = (15, 2)
 """Against narrower errors and against wider, which spreads fitted in sample make likelier."""
+_SERIES_PRIOR_RUNS = 25
+_WINSOR = 1.3
+"""Times the scores' 90% quantile."""
 SPREAD_DRAWS = 32
 """Behind the spread of a held-out cell, which makes a normal error over it a Student t."""
 
@@ -46,12 +50,27 @@ class HeldOut:
         found, expected = (np.bincount(vectors, each) for each in squares)
         return np.asarray(np.sqrt(found / expected)[vectors])
 
+    @cached_property
+    def starts(self) -> Array:
+        """Whether a run of hidden cells starts at each."""
+        keys = self.series * (self.steps.max(initial=0) + 2) + self.steps
+        return ~np.isin(keys - 1, keys)
+
     @property
     def runs(self) -> int:
-        """At how many steps a run of them starts, which is about how many are independent."""
-        length = self.steps.max(initial=0) + 2
-        cells = np.sort(self.series * length + self.steps)
-        return len(np.unique(cells[np.diff(cells, prepend=-2) > 1] % length))
+        """At how many steps a run starts, which is about how many cells are independent."""
+        return len(np.unique(self.steps[self.starts]))
+
+    def widths(self, scores: Array, count: int) -> Array:
+        """(count,) each series' winsorised mean square score over that of all, as a shrunk root."""
+        if not len(scores):
+            return np.ones(count)
+        squares = np.minimum(scores, _WINSOR * np.quantile(scores, 0.9)) ** 2 + 1e-12
+        sums, sizes, runs = (
+            np.bincount(self.series, each, count) for each in (squares, None, self.starts)
+        )
+        ratios = sums / sizes.clip(1) / squares.mean()
+        return np.asarray(np.sqrt(1 + (ratios - 1) * runs / (runs + _SERIES_PRIOR_RUNS)))
 
 
 def hide(holes: Array, rng: np.random.Generator, share: float = _SHARE) -> Array:

@@ -10,6 +10,7 @@ from rankfill.arrays import Array
 from rankfill.dynamics.grid import Ordering, lines_of
 from rankfill.errors import InputError
 from rankfill.estimates.base import Posterior
+from rankfill.estimates.circular import circular_columns
 from rankfill.report.plots import BLUE, ORANGE, new_figure
 from rankfill.report.window import label
 from rankfill.results import columns
@@ -79,10 +80,16 @@ def _draw(axes: Axes, fit: Fitted, ordering: Ordering, series: int) -> None:
     near = np.convolve(holes, np.ones(3))[1:-1] > 0
     estimate, (fills, lower, upper) = fit.inference.estimate, np.tile(values, (3, 1))
     fills[holes] = estimate.mean(rows, cols)
+    laps = np.zeros(len(fills))
+    if not ordering.axis and series in circular_columns(fit.observations):
+        # A gap across north is drawn on the lap that it starts on.
+        for run in np.split(np.arange(len(fills)), np.flatnonzero(np.diff(near)) + 1):
+            laps[run] = np.unwrap(fills[run], period=360) - fills[run]
     if isinstance(estimate, Posterior):
         lower[holes], upper[holes] = estimate.quantile(rows, cols, np.array([0.05, 0.95]), "value")
-        axes.fill_between(times, lower, upper, where=near, color=ORANGE, alpha=0.25, linewidth=0)
-    axes.plot(times, np.where(near, fills, np.nan), color=ORANGE, linewidth=1)
+        band = lower + laps, upper + laps
+        axes.fill_between(times, *band, where=near, color=ORANGE, alpha=0.25, linewidth=0)
+    axes.plot(times, np.where(near, fills + laps, np.nan), color=ORANGE, linewidth=1)
     axes.plot(times, values, ".-", color=BLUE, linewidth=1, markersize=1.5)
     name = label(fit.layout.rows if ordering.axis else fit.layout.columns, series)
     axes.set_title(name, loc="left", parse_math=False)

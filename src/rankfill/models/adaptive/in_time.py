@@ -119,7 +119,7 @@ class InTime:
 
         The factor model has the better likelihood for a column of few values, but no cycles.
         """
-        numbers, coarse = _numbers(cells, types)
+        numbers, coarse = _ordered(cells, types)
         if self.ordering.axis:
             return np.flatnonzero((cells.row_counts >= FEWEST_VALUES) & (numbers & ~coarse).all())
         numbers &= cells.column_counts >= FEWEST_VALUES
@@ -239,10 +239,10 @@ class InTime:
         )
 
 
-def _numbers(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
-    """(columns,) which hold numbers, and which have few levels or mostly one value."""
-    numbers = np.array([not each.labelled and each.kind != "nominal" for each in types.distinct])
-    coarse = np.array([0 < len(each.levels) < _FEWEST_LEVELS for each in types.distinct])
+def _ordered(cells: Observations, types: ColumnTypes) -> tuple[Array, Array]:
+    """(columns,) which are ordered, and which have labels, few levels or mostly one value."""
+    numbers = np.array([each.kind != "nominal" for each in types.distinct])
+    coarse = np.array([t.labelled or 0 < len(t.levels) < _FEWEST_LEVELS for t in types.distinct])
     numbers, coarse = numbers[types.index], coarse[types.index]
     atoms = np.array([each.atom for each in types.distinct], float)[types.index]
     if not np.isnan(atoms).all():
