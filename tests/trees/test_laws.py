@@ -16,6 +16,7 @@ from rankfill.trees import stage
 from rankfill.trees.patterns import odds_of_holes
 from rankfill.trees.refinement import refine
 from rankfill.trees.sums import find_sums
+from rankfill.trees.terms import CoefficientErrors
 
 NOMINAL = ColumnType("nominal", (0.0, 1.0, 2.0), labelled=True)
 PICKS = np.arange(400)
@@ -228,6 +229,17 @@ def test_the_odds_of_holes_are_found_and_are_even_if_holes_fall_anywhere():
     odds = odds_of_holes(others, rng.logistic(0.5 * others[:, 0] - 1) > 0)
     assert np.linalg.lstsq(others, np.log(odds))[0] == pytest.approx(0.5 * np.eye(8)[0], abs=0.13)
     assert odds_of_holes(others, rng.random(4000) < 0.3).std() < 0.1
+
+
+def test_weighted_slopes_err_as_those_of_weighted_least_squares():
+    rng, count = np.random.default_rng(0), 1000
+    filled = np.c_[np.zeros(count), rng.random(count) < 0.1, rng.normal(size=count)] * [1, 3, 1]
+    odds = np.exp(filled @ [0, 0.4, 0.5])
+    odds /= odds.mean()
+    errors = CoefficientErrors.of(filled, odds, slice(0, 1), np.zeros((2, 0), int), rng)
+    solver = np.linalg.pinv(np.sqrt(odds)[:, None] * (filled + np.eye(3)[0])) * np.sqrt(odds)
+    expected = np.diag(solver @ solver.T)[1:]
+    assert np.diag(errors.root @ errors.root) == pytest.approx(expected, rel=0.03)
 
 
 def test_the_imputations_of_a_long_curved_table_cover_its_moments():

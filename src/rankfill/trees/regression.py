@@ -146,7 +146,9 @@ def fit_regression(
     crossed, variances = regression.blended(moments)
     means, kept = crossed[:count], np.ones(len(folds))
     if coding.entries == 1:
-        scores, given = entries[:, 0], (odds, crossed[:, 0], filled, first, folds)
+        # A binary value says too little for weighted slopes. Its logit is weighted all the same.
+        weights = odds if coding.indicators is None else np.ones(count)
+        scores, given = entries[:, 0], (weights, crossed[:, 0], filled, first, folds)
         fitted = fit_terms(scores, *given)
         intercepts, shifts = fit_intercepts(scores - fitted.cross_fitted[:count], codes, folds)
         if intercepts:  # One round of backfitting: slopes are plainer within the groups.

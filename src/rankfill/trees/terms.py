@@ -118,11 +118,9 @@ class CoefficientErrors:
         linear, count = np.delete(np.arange(filled.shape[1]), own), len(filled)
         design = _expanded(filled, linear, pairs)
         centre, size = design.mean(axis=0), design.shape[1]
-        weighted, ridge = (
-            (design - centre).T * odds.astype(np.float32),
-            (2 + count / 200) * np.eye(size),
-        )
-        bread = np.linalg.inv(weighted @ (design - centre) + ridge)
+        gaps = design - np.average(design, axis=0, weights=odds)
+        weighted, ridge = gaps.T * odds, (2 + count / 200) * np.eye(size)
+        bread = np.linalg.inv(weighted @ gaps + ridge)
         values, vectors = np.linalg.eigh(bread @ (weighted @ weighted.T + ridge) @ bread)
         root = vectors * np.sqrt(values * min(_MOST_LEVERAGE * count / size, 1)) @ vectors.T
         if size > _SKETCH:
