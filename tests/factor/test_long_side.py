@@ -1,6 +1,7 @@
 """Tall and wide data, against closed forms, quadrature and the laws that made them."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from rankfill.factor.likelihoods.encoding import Encoding
 from rankfill.factor.likelihoods.ordinal import Ordinal
 from rankfill.factor.marginal.ascent import ascend
 from rankfill.factor.marginal.likelihood import Likelihood, Parameters
+from rankfill.factor.marginal.mode import Mode
 from rankfill.factor.rows import RowStates, row_cells, row_model
 from rankfill.threads import Threads
 
@@ -201,6 +203,30 @@ def test_rare_levels_thin_columns_and_groups_are_learned_from_every_row():
     assert (errors.mean().abs() < 5 * errors.sem()).all()
     low, high = (each["f"][hidden[:, 5]] for each in fit.interval())
     assert whole["f"][hidden[:, 5]].between(low, high).mean() == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize(("last_owner", "count"), [(5, 1), (4, 0)])
+def test_covariance_within_one_columns_dichotomies_makes_no_factor(last_owner, count):
+    rows, score = 10_000, np.zeros((6, 6))
+    score[4, 5] = score[5, 4] = 0.3 * rows
+    mode = SimpleNamespace(
+        sums=SimpleNamespace(rows=rows, products=np.stack([rows * np.eye(6), score, 0 * score])),
+        at=SimpleNamespace(loadings=np.eye(6)[:, :1]),
+        likelihood=SimpleNamespace(encoding=SimpleNamespace(owners=np.r_[:5, last_owner])),
+    )
+    assert Mode._new_factors(mode).shape == (6, count)
+
+
+def test_a_row_is_conditioned_once_for_a_question_and_answers_as_if_it_were_kept(monkeypatch):
+    data = low_rank(2000, cols=6, rank=2)[2]
+    data[:, 3:] = np.sign(data[:, 3:])
+    kept = rf.fit(data).inference.estimate.factor
+    unkept = replace(kept, latents=replace(kept.latents, kept_numbers=0))
+    asked = np.array([7, 3, 3, -1, 1999]), np.array([0, 5, 1, 4, 3]), "value", np.arange(3)
+    expected, conditioned, condition = kept.sample(*asked), [], RowStates.of
+    monkeypatch.setattr(RowStates, "of", lambda *own: conditioned.extend(own[2]) or condition(*own))
+    assert np.array_equal(unkept.sample(*asked), expected)
+    assert conditioned == [3, 7, 1999, 2000]
 
 
 @pytest.mark.parametrize("styles", [0.0, 0.5])

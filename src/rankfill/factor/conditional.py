@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -54,6 +55,12 @@ class Conditional:
 
     def block(self, start: int, stop: int) -> Conditional:
         return self
+
+    def about(self, rows: Array, cols: Array) -> Conditional:
+        """The same, with those rows conditioned once for all the questions about these cells."""
+        found, other = self._states(rows)[0], copy(self)
+        vars(other)["_kept_states"] = found
+        return other
 
     def marginal(self, rows: Array, cols: Array) -> Marginal:
         found, places = self._states(rows)
@@ -164,13 +171,11 @@ class Conditional:
     def _states(self, rows: Array) -> tuple[RowStates, Array]:
         """States that include those of the rows, and where each row's is."""
         rows = np.where(rows < 0, self._height, rows).astype(np.int64)
-        if self._all_states is not None:
-            return self._all_states, rows
-        distinct, places = np.unique(rows, return_inverse=True)
-        return RowStates.of(self._cells, self._model, distinct), places
+        found = self._kept_states or RowStates.of(self._cells, self._model, np.unique(rows))
+        return found, rows if len(found.rows) > self._height else found.rows.searchsorted(rows)
 
     @cached_property
-    def _all_states(self) -> RowStates | None:
+    def _kept_states(self) -> RowStates | None:
         if self._height * self._model.complete[: -len(self._doubt)].size > self.kept_numbers:
             return None
         return RowStates.of(self._cells, self._model, np.arange(self._height + 1))
@@ -256,6 +261,9 @@ class Transposed:
 
     def block(self, start: int, stop: int) -> Transposed:
         return self
+
+    def about(self, rows: Array, cols: Array) -> Transposed:
+        return Transposed(self.inner.about(cols, rows))
 
     def marginal(self, rows: Array, cols: Array) -> Marginal:
         return self.inner.marginal(cols, rows)

@@ -115,7 +115,10 @@ class FactorPosterior:
         out = np.empty((depth, len(rows)))
         for start in range(0, len(rows), _CHUNK_CELLS):
             part = slice(start, start + _CHUNK_CELLS)
-            for own, cells, query in self.encoding.queries(self.latents, rows[part], cols[part]):
+            asked, latents = (rows[part], cols[part]), self.latents
+            if isinstance(latents, Conditional | Transposed):
+                latents = latents.about(*asked)
+            for own, cells, query in self.encoding.queries(latents, *asked):
                 out[:, start + cells] = answer(own, query)
         return out
 

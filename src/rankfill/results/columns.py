@@ -42,6 +42,14 @@ def categorical(cells: Observations, types: ColumnTypes | None) -> Array:
     return np.flatnonzero(flags)
 
 
+def levels_to_choose(cells: Observations, types: ColumnTypes | None) -> dict[int, Array]:
+    """The levels of each `categorical` column that has any."""
+    if types is None:
+        return {}
+    found = {at: np.array(types[at].levels) for at in categorical(cells, types).tolist()}
+    return {at: levels for at, levels in found.items() if len(levels)}
+
+
 def level_labels(layout: Layout, types: ColumnTypes, column: int) -> list[Any]:
     """A discrete column's levels as the data spells them."""
     levels, role = types[column].levels, layout.role(column)

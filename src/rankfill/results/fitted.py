@@ -121,11 +121,19 @@ class Fitted:
         """
         limit = None if max_gap is None else gaps.checked_gap(max_gap)
         estimate, censored = self.inference.estimate, self.task.censored
+        labels = columns.levels_to_choose(self.observations, self.inference.types)
+
+        def means(rows: Array, cols: Array) -> Array:
+            out = np.zeros(len(rows))
+            if (numbers := ~np.isin(cols, list(labels))).any():
+                out[numbers] = estimate.mean(rows[numbers], cols[numbers])
+            return out
+
         if (listed := self.observations.holes) is not None:
             matrix = self._queries.by_rows(lambda start, stop: np.zeros(1), keep_observed=True)
             matrix[listed] = estimate.mean(*listed)
         elif isinstance(estimate, Posterior) and self.observations.density > _MOSTLY_OBSERVED:
-            (matrix,) = self._queries.everywhere(self._question(estimate.mean, 1, "value"))
+            (matrix,) = self._queries.everywhere(self._question(means, 1, "value"))
         else:
             matrix = self._queries.by_rows(estimate.mean_rows, keep_observed=True)
         if censored is not None and isinstance(estimate, Posterior):
@@ -133,14 +141,10 @@ class Fitted:
             question = self._question(estimate.expected, 1)
             (expected,) = self._queries.at(question, censored.rows, censored.cols)
             matrix[censored.rows, censored.cols] = expected
-        if (types := self.inference.types) is not None:
-            chosen = columns.categorical(self.observations, types)
-            for column, data in zip(chosen, self.observations.dense(chosen).T, strict=True):
-                holes, levels = np.flatnonzero(np.isnan(data)), np.array(types[column].levels)
-                if len(holes) and len(levels):
-                    matrix[holes, column] = levels[
-                        self.level_probabilities(holes, column).argmax(axis=1)
-                    ]
+        known = self.observations.dense(np.array(list(labels), int))
+        for (column, levels), data in zip(labels.items(), known.T, strict=True):
+            if len(holes := np.flatnonzero(np.isnan(data))):
+                matrix[holes, column] = levels[self.level_probabilities(holes, column).argmax(1)]
         if limit is not None:
             ordering = gaps.order_in_time(self.observations, self.inference.time_axis)
             matrix[gaps.long_gaps(self.observations, ordering, limit)] = np.nan

@@ -72,9 +72,11 @@ class StackedPosterior(Revised):
         return out
 
     def probabilities(self, rows: Array, column: int) -> Array:
-        out = self.inner.probabilities(rows, column)
+        out, shares = np.zeros((len(rows), len(self.types[column].levels))), np.ones(len(rows))
         for at, weights, _, own in self._summaries(rows, np.full(len(rows), column)):
-            out[at] = weights[:, None] * out[at] + (1 - weights[:, None]) * own[:, 2:]
+            out[at], shares[at] = (1 - weights[:, None]) * own[:, 2:], weights
+        if (theirs := shares > 0).any():
+            out[theirs] += shares[theirs, None] * self.inner.probabilities(rows[theirs], column)
         return out
 
     def sample(self, rows: Array, cols: Array, of: Target, picks: Array) -> Array:

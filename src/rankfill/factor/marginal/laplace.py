@@ -62,7 +62,9 @@ class LaplaceSampler:
 
     @cached_property
     def _noise_spreads(self) -> Array:
-        return np.asarray(np.sqrt(self._covariance.noise).clip(max=0.5))
+        """A dichotomy's noise is redundant, and the draws of its loadings hold all its doubt."""
+        identified = self.mode.likelihood.encoding.latent_columns[0] != 1
+        return np.asarray(np.sqrt(self._covariance.noise).clip(max=0.5) * identified)
 
     @cached_property
     def _noise_weights(self) -> Array:

@@ -57,6 +57,8 @@ class Mode:
         new, width = np.diff(labelling, append=len(counts)) > 0, data.shape[1]
         applies = np.array([each.columns for each in data.groups], bool).reshape(-1, width)
         learned = np.isnan(data.known_noise) & (not data.noise_given)
+        # Parameter expansion: a dichotomy's noise is redundant, but moves it along a flat ridge.
+        learned |= state.encoding.latent_columns[0] == 1
         least = np.where(learned, max(state.noise.min_variance, 1e-12), data.known_noise**2)
         classes = np.ones(1) if state.noise.tails is None else state.noise.tails.shares + 1e-6
         likelihood = Likelihood(cells, state.encoding, least, learned, 0 * effects, classes)
@@ -182,9 +184,10 @@ class Mode:
         strengths = strengths.clip(0) + _RIDGE
         basis = np.linalg.qr((axes * np.sqrt(strengths)).T @ self.at.loadings, "complete")[0]
         whiten = axes / np.sqrt(strengths) @ basis[:, size:]
-        # The diagonal belongs to the columns' noise.
+        # The diagonal belongs to the noise, and a factor within one column only reshapes its link.
+        owners = self.likelihood.encoding.owners
         (values, chance), (vectors, _) = np.linalg.eigh(
-            whiten.T @ (scores * (1 - np.eye(width))) @ whiten
+            whiten.T @ (scores * (owners[:, None] != owners)) @ whiten
         )
         ratio = (width - size) / self.sums.rows
         edge = max(2 * np.sqrt(ratio) + ratio, np.abs(chance).max(initial=0))
