@@ -15,36 +15,52 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+
+class Case(NamedTuple):
+    kind: str
+    height: int
+    width: int
+    missing: float
+    peer: str | None
+
+
 CASES = {
-    "small": ("mixed", 200, 8, "iterative"),
-    "medium": ("numbers", 5_000, 30, "iterative"),
-    "tall": ("numbers", 200_000, 30, "iterative"),
-    "wide": ("numbers", 30, 200_000, None),
-    "million": ("numbers", 1_000_000, 30, None),
-    "mixed": ("mixed", 50_000, 20, "miceforest"),
-    "mixed-million": ("mixed", 1_000_000, 20, "miceforest"),
-    "ml1m": ("ratings", None, None, "smurff"),
+    "small": Case("mixed", 200, 8, 0.2, "iterative"),
+    "medium": Case("numbers", 5_000, 30, 0.2, "iterative"),
+    "medium-thin": Case("numbers", 5_000, 30, 0.6, "iterative"),
+    "square": Case("numbers", 300, 100, 0.2, "iterative"),
+    "survey": Case("scales", 5_000, 25, 0.2, "iterative"),
+    "tall": Case("numbers", 200_000, 30, 0.2, "iterative"),
+    "wide": Case("numbers", 30, 200_000, 0.2, None),
+    "million": Case("numbers", 1_000_000, 30, 0.2, None),
+    "mixed": Case("mixed", 50_000, 20, 0.2, "miceforest"),
+    "mixed-million": Case("mixed", 1_000_000, 20, 0.2, "miceforest"),
+    "ml1m": Case("ratings", 6_040, 3_706, 0.96, "smurff"),
 }
-ROUTES = ("fit", "imputer", "cli", "cold", "peer")
+ROUTES = ("fit", "imputation", "imputer", "peer", "cli", "cold", "script")
+"""The last three read and write a CSV: the command, that with an empty cache, and the peer."""
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 SMURFF_SWEEPS = 20
 """Timed, and scaled to 200."""
 
 
-def simulated(kind, height, width):
-    """A table of rank 5 plus noise with a fifth missing, and its first numbers before they went."""
+def simulated(kind, height, width, missing=0.2):
+    """A table of rank 5 plus noise with holes, and its first numbers before they went."""
     rng, long, short = np.random.default_rng(7), max(height, width), min(height, width)
     table = rng.normal(size=(long, 5)) @ rng.normal(size=(5, short))
     for column in table.T:
         column += 0.5 * rng.normal(size=long)
+        if kind == "scales":
+            column[:] = 1 + np.digitize(column, [-2, -0.5, 0.5, 2])
     truth = table[:20_000, : short // 2].copy()
     for column in table.T:
-        column[rng.random(long) < 0.2] = np.nan
-    if kind == "numbers":
+        column[rng.random(long) < missing] = np.nan
+    if kind != "mixed":
         return (table, truth) if height > width else (table.T.copy(), truth.T)
     frame = pd.DataFrame(table, columns=[f"c{at}" for at in range(short)])
     for at, name in enumerate(frame.columns[short // 2 :]):
@@ -88,6 +104,8 @@ def filler(route):
 
     if route == "imputer":
         return lambda data: rf.LowRankImputer(n_jobs=1).fit_transform(data)
+    if route == "imputation":
+        return lambda data: rf.fit(data, workers=1).imputations(1)[0]
     return lambda data: rf.fit(data, workers=1).completed()
 
 
@@ -118,13 +136,13 @@ def on_ratings(route, folder):
 
 def job(case, route, folder):
     """Prints the seconds, the error and the peak bytes."""
-    kind, height, width, _ = CASES[case]
+    kind, height, width, missing, _ = CASES[case]
     if kind == "ratings":
         found = on_ratings(route, Path(folder))
     else:
         fill = filler(route)
-        fill(simulated(kind, 2_000, min(height, width))[0])
-        data, truth = simulated(kind, height, width)
+        fill(simulated(kind, min(max(height, width), 2_000), min(height, width, 30))[0])
+        data, truth = simulated(kind, height, width, missing)
         started = time.process_time()
         filled = fill(data)
         found = time.process_time() - started, error(data, filled, truth)
@@ -134,6 +152,7 @@ def job(case, route, folder):
 def run(command, **environment):
     """A process's CPU seconds, and its output."""
     before, environment = os.times(), os.environ | ONE_THREAD | environment
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Users have bytecode, from `pip install`.
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
@@ -141,19 +160,23 @@ def run(command, **environment):
 
 
 def through_files(case, route, options, folder):
-    data, truth = simulated(*CASES[case][:3])
+    data, truth = simulated(*CASES[case][:4])
     source, target = folder / "in.csv", folder / f"{case}-{route}.csv"
     pd.DataFrame(data).rename(columns="x{}".format).to_csv(source, index=False)
     command = [sys.executable, "-m", "rankfill", "complete", source, "-o", target, "--workers", "1"]
-    if route == "peer":
+    if route == "script":
         command = [options.peers, __file__, "--script", source, target]
-    fresh = {"NUMBA_CACHE_DIR": str(folder / "cache")} if route == "cold" else {}
-    return run(command, **fresh)[0], error(data, pd.read_csv(target), truth), np.nan
+    times = []  # A short command's time is the best of five.
+    for _ in range(5 if case == "small" else 1):
+        fresh = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if route == "cold" else {}
+        target.unlink(missing_ok=True)
+        times.append(run(command, **fresh)[0])
+    return min(times), error(data, pd.read_csv(target), truth), np.nan
 
 
 def measure(case, route, options, folder):
-    kind, _, _, peer = CASES[case]
-    if route in ("cli", "cold") or (case, route) == ("small", "peer"):
+    kind, *_, peer = CASES[case]
+    if route in ("cli", "cold", "script"):
         return through_files(case, route, options, folder)
     if kind == "ratings":
         from scipy import sparse
@@ -167,12 +190,13 @@ def measure(case, route, options, folder):
 
 
 def applies(case, route, options):
-    kind, _, _, peer = CASES[case]
+    kind, *_, peer = CASES[case]
     if kind == "ratings" and (options.data is None or route not in ("fit", "peer")):
         return False
     if case == "wide":
         return route == "fit"
-    return {"peer": peer is not None, "cold": case == "small"}.get(route, True)
+    special = {"peer": peer is not None, "script": peer == "iterative", "cold": case == "small"}
+    return special.get(route, True)
 
 
 def main():
@@ -193,7 +217,7 @@ def main():
         for case in options.only:
             for route in (route for route in options.via if applies(case, route, options)):
                 seconds, rmse, peak = measure(case, route, options, Path(folder))
-                name = CASES[case][3] if route == "peer" else route
+                name = CASES[case].peer if route == "peer" else route
                 figures = f"{seconds:8.2f} s  RMSE {rmse:.4f}  {peak / 1e9:5.2f} GB"
                 print(f"{case:15}{name:12}{figures}", flush=True)
     return None
