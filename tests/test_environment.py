@@ -24,6 +24,22 @@ def test_the_import_loads_no_heavy_library():
     assert python(f"import sys, rankfill; print(set({heavy}) & set(sys.modules))") == "set()"
 
 
+def test_a_small_table_is_filled_from_the_cache_without_what_it_does_not_use(tmp_path):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(60, 1)) + rng.normal(size=(60, 4))
+    table[::7, 0] = np.nan
+    np.savetxt(source := tmp_path / "in.csv", table, delimiter=",", header="a,b,c,d", comments="")
+    unused = ["pandas", "sklearn", "scipy.ndimage", "scipy.linalg", "numba.np.arraymath"]
+    script = f"""
+import sys
+from rankfill.cli import main
+main(["complete", {str(source)!r}, "-o", {str(tmp_path / "out.csv")!r}])
+print(set({unused}) & set(sys.modules))
+"""
+    python(script)
+    assert python(script).splitlines()[-1] == "set()"
+
+
 def test_every_public_name_exists():
     assert all(getattr(rf, name) for name in rf.__all__)
     assert not hasattr(rf, "complete")

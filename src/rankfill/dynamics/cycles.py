@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
-from scipy.ndimage import maximum_filter1d
 
 from rankfill.arrays import Array
 from rankfill.dynamics.periods import FEWEST_REPEATS
@@ -114,10 +113,10 @@ def _peaks(shocks: Array, timeline: Timeline) -> list[float]:
     cell = max(1.0, timeline.span / _LONGEST_GRID)
     places = np.rint((timeline.times - timeline.times.min()) / cell).astype(np.int64)
     length = int(places.max()) + 1
-    size = fft.next_fast_len(_OVERSAMPLING * length, real=True)
+    size = scipy.fft.next_fast_len(_OVERSAMPLING * length, real=True)
     power = np.zeros(size // 2 + 1)
     for series in shocks.T:
-        own = np.abs(fft.rfft(np.bincount(places, series).astype(np.float32), size)) ** 2
+        own = np.abs(scipy.fft.rfft(np.bincount(places, series).astype(np.float32), size)) ** 2
         bands = np.unique(np.geomspace(1, len(own), 16).astype(int) // 200 * 200)
         medians = [np.median(part[::3]) for part in np.split(own, bands[1:-1])]
         background = np.repeat(medians, np.diff([0, *bands[1:-1], len(own)]))
@@ -125,7 +124,8 @@ def _peaks(shocks: Array, timeline: Timeline) -> list[float]:
     power[: int(_FEWEST_WAVES * size / length)] = 0
     # Noise is exponential with a median of 1 here, and its greatest value is near log₂(length).
     tops = np.flatnonzero(
-        (power == maximum_filter1d(power, 4 * _OVERSAMPLING + 1)) & (power > np.log2(length))
+        (power == scipy.ndimage.maximum_filter1d(power, 4 * _OVERSAMPLING + 1))
+        & (power > np.log2(length))
     )
     periods = []
     for top in tops[np.argsort(-power[tops])[:_PEAKS]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from rankfill.arrays import Array
 
@@ -25,9 +25,9 @@ def is_serial(sample: Array, *, stamped: bool = True) -> bool:
         ordered = np.sort(series[known])
         both = ordered.searchsorted(series[known]) + ordered.searchsorted(series[known], "right")
         own[known] = both - len(ordered)
-    size = fft.next_fast_len(len(sample) + _LAGS, real=True)
+    size = scipy.fft.next_fast_len(len(sample) + _LAGS, real=True)
     products, pairs = (
-        fft.irfft(np.abs(fft.rfft(each, size, axis=0)) ** 2, size, axis=0)[: _LAGS + 1]
+        scipy.fft.irfft(np.abs(scipy.fft.rfft(each, size, axis=0)) ** 2, size, axis=0)[: _LAGS + 1]
         for each in (ranks, 1.0 * seen)
     )
     means = products / pairs.clip(0.5)

@@ -12,7 +12,6 @@ import numpy as np
 from numba import types
 from numba.core import cgutils, typing
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 _ALIGNMENT = 64
 """In bytes: a cache line, so that no vector load straddles two."""
@@ -46,6 +45,8 @@ def _allocator(*, zeroed: bool) -> Any:
         kind = types.Array(element, getattr(sizes, "count", 1), "C")
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            from numba.np.arrayobj import populate_array  # A run from the cache does without it.
+
             lengths = args[:1] if sizes == types.intp else cgutils.unpack_tuple(builder, args[0])
             array = context.make_array(kind)(context, builder)
             stored = context.get_data_type(element)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
+import scipy
 
 from rankfill.arrays import Array
 from rankfill.linalg.sparse import SparseMatrix
@@ -54,7 +54,7 @@ class SpectralNorm:
     def leading_vector(self) -> Array:
         """(columns,) the Ritz vector of the last lower bound. Running again saves the memory."""
         last = len(self._diagonal) - 1
-        _, weights = eigh_tridiagonal(
+        _, weights = scipy.linalg.eigh_tridiagonal(
             self._diagonal, self._beside[:-1], select="i", select_range=(last, last)
         )
         combined = np.zeros_like(self._start)
@@ -76,7 +76,9 @@ class SpectralNorm:
             vector, previous = image / beside, vector
 
     def _bounds(self) -> Bounds:
-        ritz = eigvalsh_tridiagonal(self._diagonal, self._beside[:-1], lapack_driver="sterf")
+        ritz = scipy.linalg.eigvalsh_tridiagonal(
+            self._diagonal, self._beside[:-1], lapack_driver="sterf"
+        )
         top = max(float(ritz[-1]), 0.0)
         if self._beside[-1] == 0 or top == 0:
             return Bounds(top**0.5, top**0.5)

@@ -158,14 +158,12 @@ def _rhat(scores: Array) -> Array:
 
 def _ess(scores: Array) -> Array:
     """Geyer's initial monotone sequence on the autocorrelations pooled over the chains."""
-    from scipy import fft
-
     cells, chains, length = scores.shape
     means = scores.mean(axis=2)
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(scores - means[..., None], padded)
+    padded = 1 << (2 * length - 1).bit_length()
+    spectrum = np.fft.rfft(scores - means[..., None], padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, padded)[:, :length] / length
+    covariance = np.fft.irfft(power, padded)[:, :length] / length
     within = covariance[:, :1] * length / (length - 1)
     correlation = (
         1 - (within - covariance) / (covariance[:, 0] + means.var(axis=1, ddof=1))[:, None]

@@ -7,7 +7,7 @@ them stands for common factors, of any rank, and the prior's strength says how m
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+import scipy
 from scipy.special import log_softmax, multigammaln
 
 from rankfill.arrays import Array
@@ -45,9 +45,9 @@ def fit_variances(
         prior = np.tensordot(variances, basis, 1)
         value, slope = 0.0, np.zeros(prior.shape)
         for matrix, power in ((prior, -degrees), (prior + scatter, degrees + count)):
-            root = cho_factor(matrix, check_finite=False)
+            root = scipy.linalg.cho_factor(matrix, check_finite=False)
             value += power * np.log(np.diag(root[0])).sum()
-            slope += power / 2 * cho_solve(root, identity, check_finite=False)
+            slope += power / 2 * scipy.linalg.cho_solve(root, identity, check_finite=False)
         return value, variances * np.tensordot(basis, slope, 2)
 
     def loss(logs: Array) -> tuple[float, Array]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+import scipy
 
 from rankfill.arrays import Array
 from rankfill.panels.covariance import fit_variances
@@ -101,7 +101,9 @@ class Paths:
         """
         kernel, count = self.prior / self.strength, max(donors.degrees - self.strength - 2, 1)
         edge, sample = 1 + len(kernel) / count, (donors.scale - self.prior) / count
-        sizes, axes = eigh(sample, kernel, subset_by_value=(edge, np.inf), check_finite=False)
+        sizes, axes = scipy.linalg.eigh(
+            sample, kernel, subset_by_value=(edge, np.inf), check_finite=False
+        )
         factors = kernel @ axes * np.sqrt(sizes - edge)
         return replace(donors, scale=(self.strength + count) * (kernel + factors @ factors.T))
 
@@ -160,7 +162,9 @@ class Paths:
         order, count = np.argsort(~seen, kind="stable"), int(seen.sum())
         lower = np.linalg.cholesky(donors.scale[order][:, order])
         paths = (self.stack[:, units] - donors.centre[:, None])[..., order[:count]]
-        whitened = solve_triangular(lower[:count, :count], paths.reshape(-1, count).T, lower=True)
+        whitened = scipy.linalg.solve_triangular(
+            lower[:count, :count], paths.reshape(-1, count).T, lower=True
+        )
         whitened = whitened.T.reshape(paths.shape)
         ahead = whitened @ np.tril(lower, -1)[:, :count].T
         predictions = donors.centre[:, None] + ahead[..., np.argsort(order)]

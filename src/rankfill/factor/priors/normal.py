@@ -88,8 +88,9 @@ class NormalPrior:
     @property
     def centre_precision(self) -> Array:
         # Offsets that are pinned must be so at 0, where float32 resolves their tiny spread.
-        offsets = 1 if self.learned[0] else max(1, self.precision[0])
-        return np.append(offsets, CENTRE_WEIGHT * self.precision[1:])
+        precision = CENTRE_WEIGHT * self.precision
+        precision[0] = 1 if self.learned[0] else max(1, self.precision[0])
+        return precision
 
     def _slope_forms(self) -> tuple[Array, Array]:
         """As `_innovation_forms`, for the slopes of the regression."""
@@ -103,12 +104,16 @@ class NormalPrior:
 
         The size is 2 + rank, since a constant comes last.
         """
-        own, slopes = self._innovation_forms(factors - self.means()), self._slope_forms()
-        grams, mix = np.concatenate([own[0], slopes[0]]), np.hstack([own[1], slopes[1]])
-        forms, centre = np.zeros((1 + len(grams), *(len(mix) + 1,) * 2)), np.append(self.centre, 1)
-        forms[0], forms[1:, :-1, :-1] = np.outer(centre, centre), grams
-        mix = np.column_stack([self.centre_precision, mix * self.precision[:, None]])
-        return forms, np.vstack([mix, 0 * mix[0]])
+        grams, shares = self._innovation_forms(factors - self.means())
+        if self.regression is not None:
+            slopes = self._slope_forms()
+            grams, shares = np.concatenate([grams, slopes[0]]), np.hstack([shares, slopes[1]])
+        size, terms = len(self.centre) + 1, len(grams) + 1
+        forms, mix, centre = np.zeros((terms, size, size)), np.zeros((size, terms)), np.ones(size)
+        centre[:-1] = self.centre
+        forms[0], forms[1:, :-1, :-1] = centre[:, None] * centre, grams
+        mix[:-1, 0], mix[:-1, 1:] = self.centre_precision, shares * self.precision[:, None]
+        return forms, mix
 
     def _innovation_forms(self, deviations: Array) -> tuple[Array, Array]:
         """Gram matrices, and their (1 + rank, terms) multipliers, of which the first are 1."""

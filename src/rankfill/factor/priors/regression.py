@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+import scipy
 
 from rankfill.arrays import Array
 from rankfill.data.features import Features
@@ -125,8 +125,8 @@ class Regression:
                     self.ridges[min(first, 1), groups] + 1e-9 * system.diagonal()
                 )
                 root = np.linalg.cholesky(system)
-                mean = cho_solve((root, True), pulls[:, own], check_finite=False)
-                noise = solve_triangular(root.T, normals[:, own], check_finite=False)
+                mean = scipy.linalg.cho_solve((root, True), pulls[:, own], check_finite=False)
+                noise = scipy.linalg.solve_triangular(root.T, normals[:, own], check_finite=False)
                 self.slopes[:, own] = mean + _RELAX * (self.slopes[:, own] - mean) + noise
         self._update_ridges(precision, rng)
 
