@@ -25,7 +25,8 @@ def spread_sample(count: int, most: int) -> Array:
     """At most `most` evenly spread indices, at places that fall in step with no row length."""
     most = min(count, most)
     starts = np.arange(most + 1) * count // max(most, 1)
-    within = (np.arange(most) * 0.6180339887498949) % 1.0 * np.diff(starts)
+    turns = np.arange(most) * 0.6180339887498949
+    within = (turns - np.floor(turns)) * np.diff(starts)
     return np.asarray(starts[:-1] + within.astype(np.int64))
 
 

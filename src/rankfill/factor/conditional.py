@@ -171,7 +171,10 @@ class Conditional:
     def _states(self, rows: Array) -> tuple[RowStates, Array]:
         """States that include those of the rows, and where each row's is."""
         rows = np.where(rows < 0, self._height, rows).astype(np.int64)
-        found = self._kept_states or RowStates.of(self._cells, self._model, np.unique(rows))
+        if (found := self._kept_states) is None:
+            ordered = np.sort(rows)  # np.unique would hash them, at several times the cost.
+            distinct = ordered[np.diff(ordered, prepend=-1) > 0]
+            found = RowStates.of(self._cells, self._model, distinct)
         return found, rows if len(found.rows) > self._height else found.rows.searchsorted(rows)
 
     @cached_property
