@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
+from sklearn.datasets import load_wine
 
 import rankfill as rf
 
@@ -188,6 +189,13 @@ def test_sorting_by_a_column_with_blanks_does_no_harm(rng, key, blanks):
     )
     assert fits[1].inference.findings["ordered"] == "none"
     assert found == pytest.approx(plain, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_table_sorted_by_class_is_not_taken_for_series(seed):
+    wines = load_wine().data
+    holes = np.random.default_rng(seed).random(wines.shape) < 0.2
+    assert rf.fit(np.where(holes, np.nan, wines), seed=seed).inference.time_axis is None
 
 
 def test_a_running_total_does_not_hide_a_real_order(rng):

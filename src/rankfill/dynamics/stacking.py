@@ -37,7 +37,10 @@ class Stack:
     """Whether the blend is to be preferred to the rival alone."""
 
     @classmethod
-    def of(cls, whole: Block, held: HeldOut, rival: Array | None, *, blend: bool) -> Stack:
+    def of(
+        cls, whole: Block, held: HeldOut, rival: Array | None, *, blend: bool, guessed: bool
+    ) -> Stack:
+        """`guessed` says that only the values suggest an order in time."""
         trees_weight = _trees_weight(held)
         means = held.means + trees_weight * held.corrections
         errors, weights, gains = held.actual - means, np.zeros(len(whole.values)), True
@@ -57,8 +60,11 @@ class Stack:
                 _log_ratio(each[scored], theirs[scored], held.steps[scored])
                 for each in (errors, held.actual - means)
             )
-            (blended, _), (alone, doubt) = ratios
-            gains = blended < np.log(most) or alone < _SCORE_TO_YIELD * doubt
+            (blended, blended_doubt), (alone, doubt) = ratios
+            if guessed and blend and holes == "scattered":  # A table sorted by class looks serial.
+                gains = blended < -_SCORE_TO_YIELD * blended_doubt
+            else:
+                gains = blended < np.log(most) or alone < _SCORE_TO_YIELD * doubt
         # The trees' sizes, which enter the spreads, are those of the errors before any blend.
         gain = np.abs(errors).sum() / np.abs(held.actual - held.means).sum() if trees_weight else 1
         scores = held.scores(errors)

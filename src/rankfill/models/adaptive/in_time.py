@@ -97,7 +97,11 @@ class InTime:
         rival = None
         if laid_out.whole.values.shape[1] > 1:
             rival = self._by_short_run(cells, laid_out, tried, task.settings, *rng.spawn(1))
-        stack = Stack.of(laid_out.whole, tried.held, rival, blend=cells.count <= _MOST_TRIAL_CELLS)
+        guessed, blend = (
+            not (self.ordering.stamped or self.spec.ordered[axis]),
+            cells.count <= _MOST_TRIAL_CELLS,
+        )
+        stack = Stack.of(laid_out.whole, tried.held, rival, blend=blend, guessed=guessed)
         del rival
         if not stack.gains and not isinstance(self.period, tuple):
             return None
