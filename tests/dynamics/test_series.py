@@ -197,6 +197,12 @@ def test_values_keep_to_their_type(rng):
     assert fit.completed()[600:648, 0][sun[600:648] == 0].mean() < 1.5
 
 
+def test_hidden_cells_may_make_a_blackout_where_the_data_has_none(rng):
+    truth = waves(rng, 720, 12)[0]
+    holes = np.broadcast_to((np.arange(720) % 37 < 5)[:, None], truth.shape)
+    assert rmse(rf.fit(np.where(holes, np.nan, truth)).completed(), truth, holes) < 0.58
+
+
 def test_a_wild_cell_does_no_harm(rng):
     truth = waves(rng, 1000, 3)[0]
     holes = np.broadcast_to((np.arange(1000) // 24 == 20)[:, None], truth.shape)

@@ -112,12 +112,17 @@ class Design:
     filters: Filters
     has_level: Array
     """(series,) whether a slow level is among the features."""
+    blackouts: bool
+    """Whether the features allow for those."""
 
     @classmethod
-    def of(cls, block: Block, filled: Array, *, level: bool, filters: Filters | None) -> Design:
+    def of(cls, block: Block, filled: Array, *, level: bool, like: Design | None) -> Design:
+        """With the filters and the kinds of features of `like`, so that its slopes still apply."""
         timeline, weights = block.timeline, seasonal.step_weights(block.holes)
+        periods = block.periods
+        blackouts = like.blackouts if like else seasonal.has_blackouts(weights, timeline, periods)
         mean, *features = block.by_clock(
-            lambda clock: seasonal.profiles(filled, weights, clock, block.periods)
+            lambda clock: seasonal.profiles(filled, weights, clock, periods, blackouts=blackouts)
         )
         residuals = filled - mean
         has_level = np.zeros(filled.shape[1], bool)
@@ -127,6 +132,6 @@ class Design:
             if slow.any():
                 features[-1][:] = seasonal.slow_level(part, weights, timeline) * slow
             has_level |= slow
-        if filters is None:
-            filters = fit_filters(block.values - mean, timeline, block.uneven_steps, block.lags)
-        return cls(block, mean.copy(), np.stack(features), filters, has_level)
+        steps, lags = block.uneven_steps, block.lags
+        filters = like.filters if like else fit_filters(block.values - mean, timeline, steps, lags)
+        return cls(block, mean.copy(), np.stack(features), filters, has_level, blackouts)

@@ -66,13 +66,13 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
     """Fit `block`, briefly if `start` is a fit of the same series with more holes."""
     if start is None:
         filled = block.first_fill()
-        design = Design.of(block, filled, level=False, filters=None)
+        design = Design.of(block, filled, level=False, like=None)
         parameters, fill = Parameters.start(design), filled[block.holes]
         wanted = max(4 / (1 - block.holes.mean()) ** 2, min(20, _CHEAP_CELLS / filled.size))
         rounds = int(np.clip(wanted, *_ROUNDS))
     else:
         filled = np.where(block.holes, start.filled(start.law.mean), block.values)
-        design = Design.of(block, filled, level=True, filters=start.design.filters)
+        design = Design.of(block, filled, level=True, like=start.design)
         fill = start.filled(start.law.mean + start.law.deviation(start.design, rng))[block.holes]
         parameters, rounds = (
             copy.deepcopy(start.parameters),
@@ -87,7 +87,7 @@ def learn(block: Block, rng: np.random.Generator, start: Fitted | None = None) -
         del law
         level = start is not None or done >= _ROUNDS_WITHOUT_LEVEL
         if done % 2 == 0 and (block.periods or level):
-            design = Design.of(block, _filled(block, mean), level=level, filters=design.filters)
+            design = Design.of(block, _filled(block, mean), level=level, like=design)
         law = conditional.update(design, parameters, fill, None)
         means += (law.mean - means) / max(1, done + 1 + averaged - rounds)
     law.mean = means
@@ -104,7 +104,7 @@ def fill_with_more_holes(fitted: Fitted, hidden: Array) -> tuple[Design, Array]:
     parameters = replace(fitted.parameters, weights=np.ones(len(hidden)))
     filled, factor = block.first_fill(), None
     for _ in range(_ROUNDS_HELD):
-        design = Design.of(block, filled, level=True, filters=fitted.design.filters)
+        design = Design.of(block, filled, level=True, like=fitted.design)
         whitening = Whitening(design, parameters)
         whitened = whitening.whitened(whitening.shocks(filled - design.seasonal))
         law = whitening.law(filled[block.holes], whitened, factor)

@@ -84,20 +84,27 @@ def step_weights(holes: Array) -> Array:
     return np.asarray(1 - (1 - _HOLE_WEIGHT) * holes.mean(axis=1, keepdims=True))
 
 
-def profiles(filled: Array, weights: Array, timeline: Timeline, periods: Sequence[float]) -> Array:
+def has_blackouts(weights: Array, timeline: Timeline, periods: Sequence[float]) -> bool:
+    """Whether a quarter of some cycle is unobserved."""
+    dark = 1.0 * (weights < 2 * _HOLE_WEIGHT)
+    return any(timeline.moving_mean(dark, period).max() >= 0.25 for period in periods[:1])
+
+
+def profiles(
+    filled: Array, weights: Array, timeline: Timeline, periods: Sequence[float], *, blackouts: bool
+) -> Array:
     """(1 + estimates, steps, series) a regression on estimates of the cycles, then each."""
     if not periods:
         return np.zeros((1, *filled.shape), np.float32)
     features: list[Array] = []
-    # A cycle that is largely blacked out would only be likened to the guess that fills it.
-    blackouts = timeline.moving_mean(1.0 * (weights < 2 * _HOLE_WEIGHT), periods[0])
-    rest, seen_throughout = filled, blackouts.max() < 0.25
+    rest = filled
     for period in periods:
         centred = rest - timeline.moving_mean(rest, period)
         if not features:
             weights = _robust(centred, weights, timeline, period)
         own = [each.astype(np.float32) for each in _estimates(centred, weights, timeline, period)]
-        if not features and seen_throughout:
+        # A cycle that is largely blacked out would only be likened to the guess that fills it.
+        if not features and not blackouts:
             own += _from_similar_cycles(centred, timeline, period)
         features += own
         rest = rest - own[0]
