@@ -96,6 +96,16 @@ def test_a_wide_table_is_learned_whole_only_if_some_columns_gain(rng, curved, mo
     assert ("trees" in fit.inference.findings) == bool(calls) == curved
 
 
+@pytest.mark.parametrize("bend", [0, 0.15])
+def test_a_long_plain_table_is_left_to_the_factors_unless_a_column_bends(rng, bend):
+    table = rng.normal(size=(3000, 2)) @ rng.normal(size=(2, 12))
+    table += 0.5 * rng.normal(size=table.shape)
+    table[:, 0] += bend * (table[:, 1:3] / table[:, 1:3].std(axis=0)).prod(axis=1)
+    fit = rf.fit(np.where(rng.random(table.shape) < 0.2, np.nan, table))
+    stage = fit.inference.estimate.refinement.stage
+    assert stage.weights[0] < 0.25 if bend else stage is None
+
+
 def test_a_saved_fit_gives_the_same_answers(rng, tmp_path):
     x = np.round(rng.normal(size=(400, 2)), 2)
     frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "sum": x.sum(axis=1), "c": x.prod(axis=1)})

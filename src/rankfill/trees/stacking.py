@@ -15,6 +15,8 @@ _NOISY_LEVERAGE = 0.17
 _TEMPERING = 0.5
 """Held-out cells are predicted by rougher versions of both laws, and count for this much."""
 _MOSTLY = 0.8
+_CLOSE = 0.05
+"""A squared gap between the two laws' means that is small beside the noise's variance."""
 _SMALL_SHARE = 0.15
 """A smaller share of a second law gains almost nothing, and doubles the work."""
 BIAS_COST = 8.0
@@ -76,6 +78,8 @@ def factor_weights(contests: list[Contest]) -> Array:
     It is the least-squares weight under a hierarchical normal prior, with a cost on known biases.
     The fewer the rows for each term, the more the prior leans to the factor model's shrinkage.
     """
+    if _agree(contests):
+        return np.ones(len(contests))
     slopes, curvatures = _TEMPERING * _slopes_and_curvatures(contests)
     prior = min(np.mean([own.leverage for own in contests]) / _NOISY_LEVERAGE, 1)
     precision, doubt = _BETWEEN_COLUMNS**-2, _COMMON_SPREAD**-2
@@ -101,6 +105,17 @@ def stage_gain(contests: list[Contest]) -> float:
     slope, curvature = _slopes_and_curvatures(contests).sum(axis=1)
     share = np.clip(1 - slope / (curvature + 1e-300), 0, 1)
     return float(curvature * share**2 / max(sum(len(own.terms) for own in contests), 1))
+
+
+def _agree(contests: list[Contest]) -> bool:
+    """Whether the laws differ by little more than the stage's sampling error, its leverage.
+
+    Held-out errors cannot tell them apart then, and the factor model is the simpler.
+    """
+    gaps = _slopes_and_curvatures(contests)[1] / [max(len(own.terms), 1) for own in contests]
+    leverages, curves = np.transpose([(own.leverage, own.curved) for own in contests])
+    close = gaps.mean() < 1.5 * leverages.mean() and 0 < gaps.min() <= gaps.max() < _CLOSE
+    return bool(close and (curves < leverages).all())
 
 
 def _slope_bias(contest: Contest) -> float:
