@@ -1,16 +1,12 @@
-"""Speed of the command line and of its readers and writers.
+"""Speed of the command line's readers and writers.
 
-python -m benchmarks.files start     # a warm `rankfill complete` against a pandas script
 python -m benchmarks.files large     # reading and writing about 100 MB, against pandas
 python -m benchmarks.files scaling   # ten times the rows, the columns or the cells
 python -m benchmarks.files long      # peak memory on a long Parquet file of 100M cells
 """
 
 import argparse
-import os
 import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -26,17 +22,6 @@ from benchmarks.scale import in_fresh_process, long_tailed
 from rankfill.files.document import Fills, Request
 from rankfill.files.options import ReadOptions
 from rankfill.files.reading import read_document
-
-PEER = """
-import sys
-import pandas as pd
-from sklearn.experimental import enable_iterative_imputer
-from sklearn.impute import IterativeImputer
-
-table = pd.read_csv(sys.argv[1])
-table[:] = IterativeImputer().fit_transform(table)
-table.to_csv(sys.argv[2], index=False)
-"""
 
 
 def table(rows, columns):
@@ -64,22 +49,6 @@ def best(repeats, *works):
         works[at]()
         seconds[repeat, at] = time.perf_counter() - started
     return seconds.min(axis=0)
-
-
-def start(folder):
-    """Both are warm: their kernels and their bytecode are cached, as after `pip install`."""
-    table(200, 15).write_csv(path := folder / "in.csv")
-    cached = os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
-
-    def command(*words):
-        words = [sys.executable, *map(str, words)]
-        return lambda: subprocess.run(words, check=True, capture_output=True, env=cached)
-
-    ours = command("-m", "rankfill", "complete", path, "-o", folder / "ours.csv")
-    seconds, peer = best(6, ours, command("-c", PEER, path, folder / "peer.csv"))
-    print(
-        f"rankfill {seconds:.2f} s, pandas and IterativeImputer {peer:.2f} s: {seconds / peer:.2f}×"
-    )
 
 
 def writer(document, path):
@@ -187,7 +156,7 @@ def long(folder):
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (start, large, scaling, long)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (large, scaling, long)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
