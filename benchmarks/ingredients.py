@@ -13,24 +13,28 @@ import numpy as np
 import rankfill as rf
 from benchmarks.sets import TABLES, load
 
+# How each is taken out, and the finding by which a fit shows that it is in use.
 REMOVALS = {
-    "Noise by row and column": {"uneven_noise": False},
-    "Heavy-tailed factors": {"heavy_factors": False},
-    "Outliers": {"heavy_noise": False},
-    "Mask regression": {"mask": False},
-    "Ordered axes": {"ordered": (False, False)},
-    "Field": {"field": False},
-    "Warps": {"warps": False},
+    "Noise by row and column": ({"uneven_noise": False}, "noise varies over"),
+    "Heavy-tailed factors": ({"heavy_factors": False}, "units"),
+    "Outliers": ({"heavy_noise": False}, "heavy tails"),
+    "Mask regression": ({"mask": False}, "informed by the holes"),
+    "Ordered axes": ({"ordered": (False, False)}, "ordered"),
+    "Field": ({"field": False}, "local variation"),
+    "Warps": ({"warps": False}, "warped"),
 }
 
 
 def scores(data, draws, **fixed):
+    """The RMSE and the interval score, and the findings."""
+
     class Ablated(rf.Adaptive):
         def specification(self, cells):
             return replace(super().specification(cells), **fixed)
 
     fit, cells = rf.fit(data.training, Ablated(), draws=draws, workers=1), (data.rows, data.cols)
-    return data.rmse(fit.predict(*cells)), data.interval_score(*fit.interval(*cells))
+    errors = data.rmse(fit.predict(*cells)), data.interval_score(*fit.interval(*cells))
+    return np.array(errors), fit.inference.findings
 
 
 def main():
@@ -40,17 +44,17 @@ def main():
     parser.add_argument("--draws", type=int, default=50)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", rf.FitWarning)
-    sets = [load(arguments.folder, name) for name in arguments.sets]
-    whole = np.array([scores(data, arguments.draws) for data in sets])
-    print("| Taken out | RMSE | Most | Interval score | Most |\n|---|---|---|---|---|")
-    for name, fixed in REMOVALS.items():
-        ratios = np.array([scores(data, arguments.draws, **fixed) for data in sets]) / whole
-        cells = [
-            f"{np.exp(np.log(each).mean()) - 1:+.1%} | {each.max() - 1:+.1%} "
-            f"({arguments.sets[each.argmax()]})"
-            for each in ratios.T
-        ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    sets = {name: load(arguments.folder, name) for name in arguments.sets}
+    whole = {name: scores(data, arguments.draws) for name, data in sets.items()}
+    print("| Taken out | Change in RMSE, and in the interval score, where it was in use |")
+    print("|---|---|")
+    for ingredient, (fixed, finding) in REMOVALS.items():
+        changes = []
+        for name, (errors, findings) in whole.items():
+            if findings.get(finding, "none") != "none":
+                rmse, score = scores(sets[name], arguments.draws, **fixed)[0] / errors - 1
+                changes.append(f"{name} {rmse:+.1%}, {score:+.1%}")
+        print(f"| {ingredient} | {'; '.join(changes)} |", flush=True)
 
 
 if __name__ == "__main__":
