@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from simulated import assert_near
 
 import rankfill as rf
 from rankfill.cli import main
@@ -85,6 +86,22 @@ def test_new_rows_use_their_features():
     assert rmse(new.completed() - values.T[~old]) < 1.15 * LEAST
     with pytest.raises(rf.InputError, match="lacks the column 'kind'"):
         fit.with_rows(data.T[~old], row_features=table[~old][["junk", "size"]])
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_new_rows_carry_the_doubt_about_many_slopes(share):
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        features = rng.normal(size=(460, 40))
+        tastes = features @ rng.normal(size=(40, 2)) / np.sqrt(40) + 0.3 * rng.normal(size=(460, 2))
+        values = rng.normal(tastes @ rng.normal(size=(2, 20)), 0.3)
+        fit = rf.fit(values[:60], row_features=features[:60], **QUICK)
+        holes = rng.random((400, 20)) >= share
+        new = fit.with_rows(np.where(holes, np.nan, values[60:]), row_features=features[60:])
+        lower, upper = new.interval()
+        covered.append(np.mean(((lower <= values[60:]) & (values[60:] <= upper))[holes]))
+    assert_near(covered, 0.9, 0.02)
 
 
 def chosen(seed=0):

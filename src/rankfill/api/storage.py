@@ -47,6 +47,7 @@ REGISTRY = {
     "FactorDraws": "factor.draws:FactorDraws",
     "Quantised": "factor.quantised:Quantised",
     "Regressors": "factor.cold_start:Regressors",
+    "SlopeDoubt": "factor.cold_start:SlopeDoubt",
     "Trend": "factor.cold_start:Trend",
     "MaskFeatures": "factor.priors.mask:MaskFeatures",
     "Features": "data.features:Features",

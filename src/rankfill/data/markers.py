@@ -21,6 +21,7 @@ _INTEGER_LIMITS = (2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1)
 _FILL_VALUES = ("1e+20", "1e+30", "1e+36", "9.969e+36", "1e+38", "3.4e+38", "3.403e+38")
 _MOST_STACKED = 4
 _MANY_LEVELS = 10
+_FULL_LEVEL = 10
 _CHUNK = 2**20
 
 
@@ -184,6 +185,8 @@ class _Tail:
         value, nearest, rest = float(self.values[at]), self.values[size], self.values[size:]
         gap, reach = abs(value - nearest), self._reach(size, 0.5)
         many = len(rest) >= _MANY_LEVELS
+        if self._ends_in_survey_codes(size):
+            return True
         if _is_customary(value) or (many and value <= -100 and value % 100 == 0):
             short = abs(value) < 99.5 and value > 0
             repeated = self.counts[:size].max() >= 2 + short
@@ -198,6 +201,15 @@ class _Tail:
         is_round = float(f"{value:.2g}") == value
         far = gap > 10 * max(reach, abs(rest[_MANY_LEVELS - 1] - nearest))
         return bool(far and (is_round or self.counts[at] >= 8))
+
+    def _ends_in_survey_codes(self, size: int) -> bool:
+        """Whether 9, and perhaps 8 or 7, stand two unused levels over a scale such as 1 to 5."""
+        codes, scale, used = self.values[:size], self.values[size:], self.counts[size:]
+        whole = len(scale) > 1 and scale[-1] in (0, 1) and (np.diff(scale) == -1).all()
+        coded = codes[0] == 9 and np.isin(codes, (7, 8, 9)).all() and codes[-1] >= scale[0] + 3
+        # A count thins out before its gaps.
+        abrupt = used[0] >= _FULL_LEVEL and self.counts[:size].sum() >= 3
+        return bool(whole and coded and abrupt)
 
     def _reach(self, size: int, share: float) -> float:
         """How far the nearest `share` of the cells extends, after the first `size` values."""
@@ -227,6 +239,7 @@ def _worth_a_look(cells: Observations) -> Array:
     large = np.unique(ends[np.isfinite(ends) & (np.abs(ends) > 60)]).tolist()
     codes = [end for end in large if _is_customary(end) or (end < 0 and end % 100 == 0)]
     chosen |= np.isin(ends, codes).any(axis=0)
+    chosen |= (ends[1] == 9) & (cells.density >= 0.5)
     sample = cells.values[:: 1 + cells.count // 10_000]
     if len(np.unique(sample)) < _MANY_LEVELS and cells.density < 0.5:
         return chosen  # Ratings.

@@ -133,6 +133,30 @@ class Regressors:
 
 
 @dataclass(frozen=True, eq=False)
+class SlopeDoubt:
+    """The posterior variance of a trend, taken as separable: fᵀ·covariance·f × scales_j."""
+
+    covariance: Array
+    """(features, features) of an average column's loadings."""
+    scales: Array
+    """(columns + 1,) of mean 1."""
+
+    @classmethod
+    def of(cls, factors: Array, slopes: Array, loadings: Array) -> SlopeDoubt:
+        """From draws of the columns' factors and of the slopes, and their mean product."""
+        covariance, totals = np.zeros((loadings.shape[1],) * 2), np.full(len(loadings), 1e-300)
+        for own, draw in zip(factors, slopes, strict=True):
+            errors = own @ draw.T - loadings
+            covariance += errors.T @ errors
+            totals += np.square(errors).sum(axis=1)
+        return cls(covariance / factors[..., 0].size, np.append(totals / totals.mean(), 1))
+
+    def by_row(self, features: Array) -> Array:
+        """(rows,) for an average column."""
+        return np.asarray(np.einsum("rf,fg,rg->r", features, self.covariance, features))
+
+
+@dataclass(frozen=True, eq=False)
 class Trend:
     """The regression's part in the mean of a new row: its features times the loadings."""
 
@@ -142,6 +166,7 @@ class Trend:
     """(columns + 1, features), the average column's last."""
     unknown_mask: Array
     """(columns + 1,) the variance that remains for a row without cells."""
+    doubt: SlopeDoubt | None = None
 
     @classmethod
     def of(cls, own: Regressors, right: Stored, picks: Array) -> Trend:
@@ -149,11 +174,12 @@ class Trend:
         slopes, factors = own.slopes[picks], right[picks, :, : own.slopes.shape[2]]
         factors[:, :, 0] = 1
         loadings = np.tensordot(factors, slopes, ((0, 2), (0, 2))) / len(picks)
+        doubt = SlopeDoubt.of(factors, slopes, loadings)
         loadings = np.vstack([loadings, loadings.mean(axis=0)])
         variances = np.mean((loadings[:, len(own.centre) :] @ own.donors.T) ** 2, axis=1)
         mask = own.mask and replace(own.mask, values=own.mask.values[:0].copy())
         bare = replace(own, slopes=slopes[:0].copy(), given=own.given[:0].copy(), mask=mask)
-        return cls(bare, loadings, variances)
+        return cls(bare, loadings, variances, doubt)
 
     def at(self, features: Array, rows: Array, cols: Array) -> Array:
         """(cells,) from the (rows, features) of `Regressors.of_rows`."""

@@ -206,10 +206,21 @@ class Conditional:
         if (trend := self.law.trend) is not None and self.features is not None:
             empty = np.diff(self._cells.starts)[rows] == 0
             out[0], out[2] = trend.at(self.features, rows, cols), trend.unknown_mask[cols] * empty
+            if trend.doubt is not None:
+                out[2] += self._slope_doubt[rows] * trend.doubt.scales[cols]
         for groups in self._groups(rows).T:
             (shift, variance), new = self._model.effects[:, groups, cols], self._new_groups[groups]
             out += shift, variance * ~new, variance * new
         return out
+
+    @cached_property
+    def _slope_doubt(self) -> Array:
+        """(rows + 1,). Each cell of a row corrects its trend: n leave 1 / (1 + n × information)."""
+        trend, pooled = self.law.trend, self.law.pooled
+        assert trend is not None and trend.doubt is not None and self.features is not None
+        information = np.mean(pooled.loadings.T**2 / pooled.noise)
+        left = 1 / (1 + np.diff(self._cells.starts) * information)
+        return np.asarray(trend.doubt.by_row(self.features) * left**2)
 
     @property
     def _height(self) -> int:
