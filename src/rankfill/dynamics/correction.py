@@ -23,6 +23,8 @@ _SHARE = 0.15
 _MOST_SIMULATIONS = 8
 _EXAMPLES = 150_000
 _MOST_SIMULATED_CELLS = 1_500_000
+_MOST_CELLS = 5_000_000
+"""A simulation is a second fit in memory, which a larger block cannot afford."""
 _SIZE_FOREST, _ERROR_FOREST = (16, 200), (24, 15)
 """Trees, and the most rows in a leaf."""
 _WINSOR = 2.0
@@ -37,8 +39,9 @@ class Correction:
 
     @classmethod
     def of(cls, fitted: Fitted, rng: np.random.Generator) -> Correction | None:
-        """None for a block with too few cells to learn from."""
-        if (~fitted.design.block.holes).sum() <= FEW_CELLS:
+        """None for a block with too few cells to learn from, or too many."""
+        holes = fitted.design.block.holes
+        if (~holes).sum() <= FEW_CELLS or holes.size > _MOST_CELLS:
             return None
         features, errors = map(np.concatenate, zip(*_examples(fitted, rng), strict=True))
         sizes = Forest.of(features, np.abs(errors), *_SIZE_FOREST, rng)
