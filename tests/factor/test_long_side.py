@@ -205,6 +205,19 @@ def test_rare_levels_thin_columns_and_groups_are_learned_from_every_row():
     assert whole["f"][hidden[:, 5]].between(low, high).mean() == pytest.approx(0.9, abs=0.05)
 
 
+def test_a_thin_column_may_depend_on_what_another_has_alone():
+    """The full columns use up the common factors, and say nothing of how their noise splits."""
+    rng, count, seen = np.random.default_rng(0), 100_000, 3000
+    lags = np.abs(np.subtract.outer(np.arange(6), np.arange(6)))
+    full = rng.multivariate_normal(np.zeros(6), 0.5**lags, count)
+    thin = np.where(rng.permutation(count) < seen, rng.normal(full[:, 2], 0.7), np.nan)
+    factor = rf.fit(np.c_[full, thin]).inference.estimate.factor
+    fills = factor.mean(np.arange(count), np.full(count, 6))
+    slopes = np.linalg.lstsq(full, fills)[0]
+    error = 0.7 * np.sqrt(np.linalg.inv(0.5**lags)[2, 2] / seen)
+    assert slopes[2] == pytest.approx(1, abs=4 * error)
+
+
 @pytest.mark.parametrize(("last_owner", "count"), [(5, 1), (4, 0)])
 def test_covariance_within_one_columns_dichotomies_makes_no_factor(last_owner, count):
     rows, score = 10_000, np.zeros((6, 6))

@@ -30,6 +30,11 @@ _CLEARANCE = 1.25
 """A new factor must pass the largest eigenvalue that chance gives by this ratio."""
 _RIDGE = 5.0
 """Information added to each column's, so that a few rare cells do not pass for a factor."""
+_THIN = 0.05
+"""A column is thin beside one with twenty times its information."""
+_FALSE_ALARMS = 0.05
+_LEFT = 0.1
+"""The share of a column's noise that stays so when it gets a unique factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +102,39 @@ class Mode:
                     tolerance = _ROUGH_TOLERANCE if stage else _TOLERANCE
                     mode = mode._ascended(rows, threads, tolerance, _MOST_STEPS)
                     break
-        return mode
+        return mode._with_unique_factors(threads) if grow else mode
+
+    def _with_unique_factors(self, threads: Threads) -> Mode:
+        """Let thin columns load on what other columns have alone, where they plainly depend on it.
+
+        Most of such a column's noise becomes a factor, which leaves its law as it was. No ascent
+        would go there, since only the thin column's few cells tilt the ridge that it follows.
+        """
+        assert self.sums is not None
+        rows = np.arange(self.sums.rows)
+        # The cells of each column, or for a rare level as many as would be as informative.
+        sizes = np.diag(self.information) * self.likelihood.noise_at(self.at.noise)
+        pairs = (sizes[:, None] < _THIN * sizes) & self.likelihood.learned
+        pairs &= (owners := self.likelihood.encoding.owners)[:, None] != owners
+        if not pairs.any():
+            return self
+        surveyed = self._surveyed(rows, threads, reweigh=False)
+        assert surveyed.sums is not None
+        at, prior, (information, *scores) = surveyed.at, surveyed.prior, surveyed.sums.products
+        roots = np.sqrt(np.diag(information).clip(0) + _RIDGE)
+        found, chance = np.abs(scores) * pairs * np.sqrt(len(rows)) / np.outer(roots, roots)
+        edge = _CLEARANCE * max(np.sqrt(2 * np.log(pairs.sum() / _FALSE_ALARMS)), chance.max())
+        best, room = found.max(axis=0), max(0, _MOST_FACTORS - at.loadings.shape[1])
+        chosen = np.argsort(-best)[: min(room, int((best > edge).sum()))]
+        if not len(chosen):
+            return self
+        added, shift = np.zeros((len(sizes), len(chosen))), np.zeros(len(sizes))
+        added[chosen, np.arange(len(chosen))] = np.sqrt((1 - _LEFT) * np.exp(at.noise[chosen]))
+        shift[chosen] = np.log(_LEFT)
+        at = at._replace(loadings=np.hstack([at.loadings, added]), noise=at.noise + shift)
+        prior = replace(prior, centre=prior.centre._replace(noise=prior.centre.noise + shift))
+        mode = replace(surveyed, at=at, prior=prior)._surveyed(rows, threads, reweigh=False)
+        return mode._ascended(rows, threads, _TOLERANCE, _MOST_STEPS)
 
     def moved_to(self, cells: RowCells, threads: Threads) -> Mode:
         """The mode for other cells of the same rows, roughly."""
