@@ -9,6 +9,8 @@ from simulated import assert_near
 
 import rankfill as rf
 from rankfill.cli import main
+from rankfill.data.intake import take_in
+from rankfill.data.side_information import with_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.errors.ConvergenceWarning")
 QUICK = {"draws": 60, "workers": 1}
@@ -84,6 +86,10 @@ def test_new_rows_use_their_features():
     fit = rf.fit(data.T[old], row_features=table[old], **QUICK)
     new = fit.with_rows(data.T[~old], row_features=table[~old][["kind", "junk", "size"]])
     assert rmse(new.completed() - values.T[~old]) < 1.15 * LEAST
+    one = table[~old].iloc[[3]]
+    for own in (one, one.iloc[0], one.iloc[0].to_dict()):
+        alone = fit.with_rows(data.T[~old][3], row_features=own).completed()
+        np.testing.assert_allclose(alone[0], new.completed()[3], atol=1e-5)
     with pytest.raises(rf.InputError, match="lacks the column 'kind'"):
         fit.with_rows(data.T[~old], row_features=table[~old][["junk", "size"]])
 
@@ -180,6 +186,13 @@ def test_features_that_do_not_match_are_refused():
         (pd.DataFrame(data), pd.DataFrame(np.ones((121, 2))), "121 rows"),
         (cells, table.drop("film 7"), "nothing for column 'film 7'"),
         (cells, table.reset_index(drop=True), "Index it by the data's labels"),
+        (cells, table.reset_index(), r"set_index\('index'\)"),
+        (
+            pd.DataFrame(data),
+            table[::-1].assign(id=range(119, -1, -1)).reset_index(drop=True),
+            "'id' holds",
+        ),
+        (cells, [table, sp.eye_array(120)], "Give one table"),
         (cells, pd.concat([table, table[1:2]]), "'film 1' occurs more than once"),
         (data, table.assign(size=np.inf), "column 'size' is infinite"),
     ]
@@ -198,3 +211,28 @@ def test_an_unknown_film_is_like_those_that_get_rated():
     fit = rf.fit(rf.Cells(rows.astype(str), cols.astype(str), values), rf.Adaptive(units="shared"))
     error = 2 * np.sqrt(0.15 * 0.85 / np.prod(fit.inference.estimate.draw_shape))
     assert abs(fit.predict("0", "new", unseen="prior") - values.mean()) < 0.15 + 3 * error
+
+
+@pytest.mark.parametrize("form", ["text", "lists", "polars"])
+def test_tags_and_markers_are_read_as_what_they_stand_for(form):
+    rng = np.random.default_rng(0)
+    flags, year = rng.random((200, 3)) < 0.4, rng.normal(1990, 9, 200).round()
+    tags = [[name for name, on in zip("abc", own, strict=True) if on] for own in flags]
+    year[::20] = -999
+    table = pd.DataFrame({"genres": ["|".join(own) or None for own in tags], "year": year})
+    if form != "text":
+        table = (pl if form == "polars" else pd).DataFrame({"genres": tags, "year": year})
+    plain = np.c_[flags, np.where(year < 0, np.nan, year)]
+    taken = take_in(rng.normal(size=(200, 4)))
+    ours, theirs = (
+        with_features(taken, (own, None), extend=False).observations.features[0].values
+        for own in (table, plain)
+    )
+    np.testing.assert_allclose(np.corrcoef(ours.T, theirs.T).diagonal(5), 1, atol=1e-5)
+
+
+def test_an_identifier_of_another_type_is_not_taken_for_a_new_one():
+    fit = rf.fit(rf.Cells([1, 1, 2, 2, 3], ["7", "8", "7", "8", "7"], range(5)), rf.SoftImpute())
+    for cell, message in ((("3", "8"), "label 3 is given as '3'"), ((3, 8), "'8' is given as 8")):
+        with pytest.raises(rf.InputError, match=message):
+            fit.predict(*cell, unseen="prior")

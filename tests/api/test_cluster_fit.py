@@ -124,3 +124,11 @@ def test_markers_and_features_reach_the_shards(client):
 def test_bad_input_is_named(client, frame, options, message):
     with pytest.raises(rf.InputError, match=message):
         rf.fit(cells_of(frame), **options)
+
+
+def test_labels_of_two_types_are_refused(client, tmp_path):
+    FRAME[:900].to_parquet(tmp_path / "0.parquet")
+    FRAME[900:].astype({"item": str}).to_parquet(tmp_path / "1.parquet")
+    frame = dd.read_parquet(tmp_path)
+    with pytest.raises(rf.InputError, match="column labels are text in some partitions"):
+        rf.fit(rf.Cells(frame["user"], frame["item"], frame["rating"]))

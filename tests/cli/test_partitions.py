@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 import rankfill as rf
+from rankfill.files.options import ReadOptions
+from rankfill.files.partitions import read_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.ConvergenceWarning")
 COMMAND = "complete ratings --long --save fit --draws 4 --warmup 2"
@@ -30,6 +32,26 @@ def test_a_folder_is_fitted_like_the_frame_that_it_holds(run, frame):
     films = pd.read_csv("films.csv", index_col=0)
     expected = rf.fit(cells, column_features=films, draws=4, warmup=2)
     np.testing.assert_array_equal(rf.load("fit").completed(), expected.completed())
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_files_may_differ_in_types_that_mean_the_same(run, frame, lazily):
+    Path("parts").mkdir()
+    frame = frame.drop(columns="day").assign(rating=(2 * frame["rating"]).round() / 2)
+    whole = frame["rating"] % 1 == 0
+    pd.DataFrame(columns=frame.columns).to_parquet("parts/0.parquet")
+    frame[whole].astype({"rating": "int8", "user": "category"}).to_parquet("parts/1.parquet")
+    frame[~whole].astype({"item": "Int32"}).to_parquet("parts/2.parquet")
+    cells = read_partitions(Path("parts"), ReadOptions(), lazily=lazily)[0]
+    found = [each.compute() if lazily else each for each in (cells.rows, cells.cols, cells.values)]
+    assert set(zip(*found, strict=True)) == set(
+        zip(frame.user, frame.item, frame.rating, strict=True)
+    )
+    assert cells.values.dtype == float
+
+    frame.astype({"item": str}).to_parquet("parts/3.parquet")
+    with pytest.raises(rf.InputError, match=r"3\.parquet differs.*item"):
+        read_partitions(Path("parts"), ReadOptions(), lazily=lazily)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(run, frame, monkeypatch):

@@ -48,13 +48,14 @@ class Fit(Fitted):
             Anything that `rankfill.fit` takes, or one row as a mapping, a Series or a 1-D array.
             Columns go by label where there are labels, and one that is left out is all holes.
         row_features
-            Those of the new rows, if the fit had any. Left out, they are taken at their mean.
+            Those of the new rows, if the fit had any; for one row, also a mapping or a Series.
+            Left out, they are taken at their mean.
 
         Returns
         -------
         Fit
-            Of the new rows alone. A label that the fit has not seen stays, and informs nothing.
-            Detection limits are not carried over.
+            Of the new rows alone. A category's level that the fit has not seen stays, and informs
+            nothing. Detection limits are not carried over.
 
         Examples
         --------

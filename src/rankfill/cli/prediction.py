@@ -47,6 +47,7 @@ def predict_file(
     table.check_output(output)
 
     unseen = int(np.count_nonzero((rows == UNKNOWN) | (cols == UNKNOWN)))
+    seen = int(np.count_nonzero(~np.isnan(fit.observations.at(rows, cols))))
     # By position, an unknown row or column is one past the end.
     rows, cols = (
         np.where(at == UNKNOWN, n, at) for at, n in zip((rows, cols), fit.shape, strict=True)
@@ -68,8 +69,7 @@ def predict_file(
     if unseen:
         summary.lines.append(("unseen", f"{counted(unseen, 'cell')} predicted from the prior"))
     if "lower" in answers and query.of == "value":
-        seen = int((answers["lower"] == answers["upper"]).sum())
-        text = f"{counted(seen, 'cell')} with an interval of one value, as observed cells have"
+        text = f"{counted(seen, 'cell')} observed in the data, with an interval of one value"
         summary.lines += [("known", f"{text}; --of signal brackets the prediction")] * (seen > 0)
     summary.lines.append(("wrote", f"{output}, with {', '.join(answers)}"))
     summary.record = {"predicted": table.height, "unseen": unseen, "outputs": [output]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,11 @@ class Axis:
         found = self._checked(flat) if self.labels is None else self._looked_up(self.labels, flat)
         if found.min() == _REPEATED:
             raise InputError(
-                f"The {self.kind} label {shown(flat[found.argmin()])} occurs more than once in "
-                f"the data. Give each {self.kind} its own label."
+                f"The {self.kind} label {shown(flat[found.argmin()])} occurs more than once. "
+                f"Give each {self.kind} its own label."
             )
+        if found.min() == UNKNOWN:
+            self._check_type(flat[found.argmin()])
         if not allow_unknown and found.min() == UNKNOWN:
             known = (
                 f"positions run from 0 to {self.size - 1}"
@@ -70,6 +73,21 @@ class Axis:
             lacking = f"{self.kind} {shown(flat[found.argmin()])}"
             raise InputError(f"The data has no {lacking}: {known}. {mend}".strip())
         return found.reshape(wanted.shape)
+
+    def _check_type(self, unknown: Any) -> None:
+        """An identifier that was read as text in one file and as a number in another is not new."""
+        is_text = isinstance(unknown, str)
+        if (
+            self.labels is not None
+            and isinstance(unknown, str | Integral)
+            and str(unknown).isdecimal()
+        ):
+            other = int(unknown) if is_text else str(unknown)
+            if self._looked_up(self.labels, label_array([other]))[0] != UNKNOWN:
+                raise InputError(
+                    f"The {self.kind} label {other!r} is given as {shown(unknown)}. Give labels "
+                    "one type throughout, text or numbers."
+                )
 
     def _checked(self, wanted: Array) -> Array:
         whole = whole_numbers(wanted, f"This data's {self.kind}s go by position")

@@ -11,9 +11,12 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from rankfill.arrays import Array
-from rankfill.data.columns import Column
+from rankfill.data.columns import Column, Labels
+from rankfill.data.markers import find_suspects
+from rankfill.data.observations import Observations
 from rankfill.errors import InputError
 
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 _KNOTS = 33
 _MOST_COLUMNS = 512
 _MOST_NUMBERS = 2**27
@@ -30,18 +33,27 @@ class Feature:
     curves: Array | None = None
     """Of numbers: (1 + curves, knots) quantiles, and there the value of each regressor."""
     has_holes: bool = False
+    markers: tuple[float, ...] = ()
+    """Numbers such as −999. They count as holes, whose indicator keeps whatever they say."""
+    tagged: bool = False
+    """Whether a line may have several of the levels."""
 
     @classmethod
     def of(cls, column: Column) -> Feature:
         """A number that is far from normal enters by its normal scores too."""
+        if (tags := _tags(column)) is not None:
+            labels = Labels.of([tag for own in tags for tag in own]).sorted()
+            return cls(column.label, labels.labels[labels.counts > 1], tagged=True)
         if (numbers := _numbers(column)) is None:
             if column.labels is None:
                 raise InputError(f"The {column.name} holds neither numbers nor labels. Drop it.")
             labels = column.labels.sorted()
             return cls(column.label, labels.labels[labels.counts > 1])
-        seen = numbers[~np.isnan(numbers)]
+        markers = find_suspects(Observations.from_dense(numbers[:, None])).get(0, ())
+        seen = numbers[~np.isnan(numbers) & ~np.isin(numbers, markers)]
+        holes = len(seen) < len(numbers)
         if not len(seen) or seen.min() == seen.max():
-            return cls(column.label, curves=np.zeros((1, 1)), has_holes=len(seen) < len(numbers))
+            return cls(column.label, None, np.zeros((1, 1)), holes, markers)
         knots = np.unique(np.quantile(seen, np.linspace(0, 1, _KNOTS), method="nearest"))
         ordered = np.sort(seen)
         ranks = ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")
@@ -49,26 +61,42 @@ class Feature:
         values = np.array([np.interp(seen, knots, curve) for curve in curves])
         curves = (curves - values.mean(axis=1)[:, None]) / values.std(axis=1)[:, None]
         curves = curves[: 1 + (np.corrcoef(values)[0, 1] < 0.95)]
-        return cls(column.label, None, np.vstack([knots, curves]), len(seen) < len(numbers))
+        return cls(column.label, None, np.vstack([knots, curves]), holes, markers)
 
     def block(self, column: Column) -> Any:
         """(lines, regressors), sparse. A number beyond the fitted range counts as its end."""
         if self.levels is not None:
-            codes = (
-                np.zeros(0, int)
-                if column.labels is None
-                else column.labels.among(self.levels).codes
-            )
-            lines, shape = np.flatnonzero(codes >= 0), (column.table.rows.size, len(self.levels))
-            return sparse.csr_array((np.ones(len(lines)), (lines, codes[lines])), shape)
+            labels, lines = column.labels, np.arange(height := column.table.rows.size)
+            if self.tagged:
+                tags = [_split(item) for item in column.table.items(column.at)]
+                labels = Labels.of([tag for own in tags for tag in own])
+                lines = lines.repeat([len(own) for own in tags])
+            codes = np.full(height, -1) if labels is None else labels.among(self.levels).codes
+            places = lines[codes >= 0], codes[codes >= 0]
+            return sparse.csr_array((np.ones(len(places[0])), places), (height, len(self.levels)))
         assert self.curves is not None
         numbers = _numbers(column)
         numbers = column.as_numbers() if numbers is None else numbers
-        holes = np.isnan(numbers)
+        holes = np.isnan(numbers) | np.isin(numbers, self.markers)
         parts = [np.where(holes, 0, np.interp(numbers, self.curves[0], c)) for c in self.curves[1:]]
         return sparse.csr_array(
             np.reshape([*parts, *[holes] * self.has_holes], (-1, len(holes))).T * 1.0
         )
+
+
+def _tags(column: Column) -> list[list[Any]] | None:
+    """Each line's tags, if some line has a list of them or text such as "Comedy|Drama"."""
+    if column.dtype in ("floats", "integers", "times"):
+        return None
+    items = column.table.items(column.at)
+    several = (isinstance(x, _LISTS) or (isinstance(x, str) and "|" in x) for x in items)
+    return [_split(item) for item in items] if any(several) else None
+
+
+def _split(item: Any) -> list[Any]:
+    if isinstance(item, str):
+        item = [tag.strip() for tag in item.split("|")]
+    return list(dict.fromkeys(map(str, item))) if isinstance(item, _LISTS) else []
 
 
 def _numbers(column: Column) -> Array | None:

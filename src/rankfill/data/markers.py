@@ -15,6 +15,7 @@ from rankfill.data.axis import Axis, label_array
 from rankfill.data.observations import Observations
 from rankfill.data.pictures import likely_windows
 from rankfill.errors import InputError
+from rankfill.phrases import listed
 
 _CUSTOMARY = re.compile(r"99+\d|9[789]|66+|77+|88+")
 _INTEGER_LIMITS = (2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1)
@@ -22,6 +23,7 @@ _FILL_VALUES = ("1e+20", "1e+30", "1e+36", "9.969e+36", "1e+38", "3.4e+38", "3.4
 _MOST_STACKED = 4
 _MANY_LEVELS = 10
 _FULL_LEVEL = 10
+_MOST_NAMED = 60
 _CHUNK = 2**20
 
 
@@ -106,7 +108,7 @@ def stop_at(cells: Observations, suspects: Mapping[int, tuple[float, ...]]) -> N
         for value in values:
             columns.setdefault(value, []).append(cells.column_name(column))
     places = "; ".join(
-        f"{value:.10g} in column{'s' * (len(names) > 1)} {', '.join(names)}"
+        f"{value:.10g} in column{'s' * (len(names) > 1)} {listed(names, _MOST_NAMED)}"
         for value, names in columns.items()
     )
     error = SuspectedMarkers(

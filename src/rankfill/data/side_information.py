@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +22,8 @@ from rankfill.data.times import as_times
 from rankfill.errors import InputError
 
 NAMES = ("row_features", "column_features")
+_FEWEST_LABELS = 10
+"""Fewer could all be in a feature by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,15 @@ class _Given:
         """pandas has labels in its index, and polars in a first column of identifiers."""
         table = table.to_frame() if hasattr(table, "to_frame") else table
         if hasattr(table, "iloc"):
+            if axis is not None:
+                _check_index(table, axis)
             return cls(table, table.index.to_numpy())
+        if isinstance(table, list | tuple) and any(
+            is_frame(x) or sparse.issparse(x) for x in table
+        ):
+            raise InputError(
+                "Give one table. Join the parts, a sparse one as a sparse pandas frame."
+            )
         if not is_frame(table):
             if sparse.issparse(table):
                 table = sparse.csr_array(table.reshape(table.shape[0], -1))
@@ -95,6 +105,23 @@ class _Given:
         return [Column(table, at, None) for at in range(table.columns.size)]
 
 
+def _check_index(frame: Any, axis: Axis) -> None:
+    """An index that only counts rows may match the labels by accident, while a column has them."""
+    import pandas as pd
+
+    counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    if not counts_rows or axis.labels is None or not _FEWEST_LABELS <= axis.size <= len(frame):
+        return
+    for name, column in frame.items():
+        could_be = pd.api.types.infer_dtype(column) in ("integer", "string") and column.is_unique
+        has_labels = could_be and pd.Index(axis.labels).isin(column).all()
+        if has_labels and column.tolist() != frame.index.tolist():
+            raise InputError(
+                f"Its column {name!r} holds the data's labels, and its index only counts rows. "
+                f"Give set_index({name!r}), or rename_axis({axis.kind!r}) if the index is meant."
+            )
+
+
 @contextmanager
 def _about(name: str) -> Iterator[None]:
     try:
@@ -142,7 +169,9 @@ def for_new_rows(fitted: Features | None, table: Any, rows: Axis) -> Features:
     if fitted is None:
         raise InputError("This fit learned nothing from row_features. Leave them out.")
     with _about(NAMES[0]):
-        given = _Given.of(table, rows)
+        given = _Given.of(_as_row(table, fitted) if rows.size == 1 else table, rows)
+        if rows.size == given.table.shape[0] == 1:  # A row given as a mapping has no label.
+            given = _Given(given.table, None)
         source = given.source(given.places(rows))
         if sparse.issparse(source) != (fitted.columns is None):
             kind = "a sparse matrix" if fitted.columns is None else "a frame or an array"
@@ -162,6 +191,17 @@ def for_new_rows(fitted: Features | None, table: Any, rows: Axis) -> Features:
                 f"It has {width:,} columns, and the fit's had {ours:,}. Give the same."
             )
         return replace(fitted, values=fitted.coded(source))
+
+
+def _as_row(table: Any, fitted: Features) -> Any:
+    """A mapping from features to values, or such a Series, as a frame of one row."""
+    import pandas as pd
+
+    names = [own.label for own in fitted.columns or ()]
+    by_name = isinstance(table, Mapping) or (
+        isinstance(table, pd.Series) and table.name not in names
+    )
+    return pd.DataFrame([dict(table)]) if by_name else table
 
 
 def _lines(layout: Layout, axis: int) -> Axis:

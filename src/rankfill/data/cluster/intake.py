@@ -86,6 +86,11 @@ def _outline(tallies: list[Any], shape: Any) -> TakenIn:
             raise InputError("The data has no observed cell. Give Cells at least one value.")
         if lacking := int(tally[tally.index.isna()].sum()):
             raise InputError(f"{lacking:,} of the cells have no {side} label. Drop them.")
+        if len({isinstance(label, str) for label in tally.index.tolist()}) > 1:
+            raise InputError(
+                f"The {side} labels are text in some partitions and numbers in others. Give them "
+                "one type."
+            )
     if shape is None:
         rows, cols = (numbered(tallies[at].index.to_numpy(), _SIDES[at]) for at in (0, 1))
         layout, unordered = Layout(rows[1], cols[1]), (rows[2], cols[2])
