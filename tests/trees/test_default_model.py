@@ -106,6 +106,16 @@ def test_a_long_plain_table_is_left_to_the_factors_unless_a_column_bends(rng, be
     assert stage.weights[0] < 0.25 if bend else stage is None
 
 
+def test_a_thin_column_of_a_long_table_is_learned_from_all_its_values(rng):
+    x = rng.normal(size=(60_000, 3))
+    table = np.c_[x, rng.normal(x[:, 0] * x[:, 1], 0.3), rng.normal(x[:, 2], 0.5)]
+    fit = rf.fit(np.where(rng.random(table.shape) < [0, 0, 0, 0.2, 0.98], np.nan, table))
+    weights = fit.inference.estimate.refinement.stage.weights
+    assert (weights[3] < 0.5, weights[4]) == (True, 1)
+    error = fit.completed()[:, 4].mean() - table[:, 4].mean()
+    assert abs(error) < 4 * 0.5 / np.sqrt(0.02 * len(x))
+
+
 def test_a_saved_fit_gives_the_same_answers(rng, tmp_path):
     x = np.round(rng.normal(size=(400, 2)), 2)
     frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "sum": x.sum(axis=1), "c": x.prod(axis=1)})

@@ -64,14 +64,18 @@ def fit(
         A value that is repeated far outside its column stops the fit, unless it is named here or
         `()` says that every value is data.
     absent
-        What an absent entry of sparse input is. Left out it is a "hole", but data whose stored
-        values are all the same is refused.
-    row_features, column_features
-        What else is known of each row or column: a frame, an array or a sparse matrix, of any
+        What an absent entry of sparse input is, "hole" or "zero". Left out it is a hole, but data
+        whose stored values are all the same is refused.
+    row_features
+        What else is known of each row: a frame, an array or a sparse matrix, of any
         column types and with holes. A pandas index, or a polars frame's first column, is matched
         to the data's labels, and a label that only the features have becomes a line to predict.
-    draws, warmup
+    column_features
+        The same for the columns.
+    draws
         Iterations for each chain. Left out, the run goes on until it has converged.
+    warmup
+        Iterations that each chain discards before those. Left out, the model decides.
     chains
         Two if left out.
     seed

@@ -144,7 +144,7 @@ class Pooled:
         return Wald(statistic, len(at), df, float(tail))
 
     def __repr__(self) -> str:
-        return f"Pooled over {len(self.analyses.estimates)} imputations\n{self.table}"
+        return f"Pooled over {len(self.analyses.estimates)} imputations\n{self.table.to_string()}"
 
 
 def pool(estimates: Any, variances: Any = None, df: float | None = None) -> Pooled:

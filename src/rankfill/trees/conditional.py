@@ -104,9 +104,9 @@ class ColumnLaw:
         count, leverage = self.errors.count, self.errors.leverage
         own, further = np.split(noise.normals, [len(class_sizes) + 1], axis=1)
         errors = self.errors.at(filled, own).clip(-1.5, 1.5)
-        # A logit's error falls with its class's size. In an average row the factor has mean 1.
+        # A logit's error falls with its class's size.
         spreads = np.sqrt(np.minimum(count / (class_sizes + 1), 0.4 / leverage))
-        shares = prediction.shares * np.exp(errors[:, :-1] * spreads - leverage * spreads**2 / 2)
+        shares = prediction.shares * np.exp(errors[:, :-1] * spreads)
         shares /= shares.sum(axis=1, keepdims=True)
         centres = prediction.centres + prediction.scales * residual_spread * errors[:, -1]
         # Cross-fitted residuals already hold the coefficients' error once.

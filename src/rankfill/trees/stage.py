@@ -70,7 +70,10 @@ def fit_stage(
     rows, width = training_rows(cells, seed), cells.shape[1]
     whole = dense_rows(cells, rows)
     ranges = np.array([np.fmin.reduce(whole, axis=0), np.fmax.reduce(whole, axis=0)])
-    usable = ((~np.isnan(whole)).sum(axis=0) >= _FEWEST_VALUES) & (ranges[0] < ranges[1])
+    sampled = (~np.isnan(whole)).sum(axis=0)
+    usable = (sampled >= _FEWEST_VALUES) & (ranges[0] < ranges[1])
+    # The factor model learns a thin column from all its values, and a sample holds too few of them.
+    wanted = wanted & (sampled >= np.minimum(_TRUSTED_VALUES, cells.column_counts / 2))
     usable &= [types[column].kind != "circular" for column in range(width)]
     columns = np.flatnonzero(usable)
     groups = tuple(
