@@ -1,5 +1,7 @@
 """Refusing a job that cannot fit in memory, before it starts."""
 
+import ctypes
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,3 +57,9 @@ def readable(nbytes: float) -> str:
             return f"{nbytes:.3g} {unit}"
         nbytes /= 1000
     return f"{nbytes:,.1f} PB"
+
+
+def release() -> None:
+    """Hand freed memory back. glibc keeps it for small arrays, where a large one cannot use it."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rankfill.arrays import Array
+from rankfill.data import memory
 from rankfill.data.observations import Observations
 from rankfill.factor import tails
 from rankfill.factor.backends.base import Backend
@@ -77,6 +78,8 @@ class FactorSampler:
             empirical_bayes.hold(states)
             return True
         merge(states, self.data)
+        if self.data.is_large:  # The search's scratch arrays make way for the stored draws.
+            memory.release()
         crowded = NEEDED_DRAWS * 4 * max(self.data.shape) * states[0].rank > (
             self.memory or DEFAULT_BUDGET
         )
