@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +19,12 @@ class Spacing:
 
     lengths: Array
     """(classes,) over the median interval."""
-    members: list[Array | slice]
-    """Of each class, the lines that such an interval follows."""
+    members: list[Array]
+    """Of each class, the lines that such an interval follows; none if the steps are even."""
+
+    @property
+    def selections(self) -> Sequence[Array | slice]:
+        return self.members or [slice(None)]
 
     @classmethod
     def of(cls, times: Array | None) -> Spacing:
@@ -45,4 +50,4 @@ class Spacing:
         return out
 
 
-EVEN = Spacing(np.ones(1), [slice(None)])
+EVEN = Spacing(np.ones(1), [])

@@ -103,16 +103,11 @@ class DrawStore:
         """Contiguous (chains, draws, ...) in order from iteration `first`. Empties the store."""
         order = np.argsort(self.iterations).tolist()
         count = min(len(order), max(FEWEST_DRAWS, sum(at >= first for at in self.iterations)))
-        draws = {}
-        for name in self.shapes:
-            buffer = self.buffers.pop(name)
-            _permute(buffer, order)
-            _pack(buffer, len(order) - count, count)
-            shape = (self.chains, count, *self.shapes[name])
-            if buffer.flags.owndata:
-                buffer.resize(shape, refcheck=False)  # Gives the rest back without a copy.
-            draws[name] = buffer.reshape(-1)[: int(np.prod(shape))].reshape(shape)
-        return draws
+        kept = [c * self.capacity + slot for c in range(self.chains) for slot in order[-count:]]
+        return {
+            name: _gathered(self.buffers.pop(name), kept).reshape(self.chains, count, *shape)
+            for name, shape in self.shapes.items()
+        }
 
     def _slot_for(self, iteration: int) -> int | None:
         held = self.iterations
@@ -135,24 +130,32 @@ def _ceiling(budget: int) -> int:
     return budget if budget <= DEFAULT_BUDGET else max(DEFAULT_BUDGET, memory.available())
 
 
-def _permute(buffer: Array, order: list[int]) -> None:
-    """buffer[:, k] = buffer[:, order[k]] for all k, with one spare draw."""
-    source = list(order)
+def _gathered(buffer: Array, kept: list[int]) -> Array:
+    """The `kept` draws of a (chains, capacity, ...) buffer, numbered through, without a copy.
+
+    The buffer shrinks as its last draws move into free slots, so that it never takes more memory.
+    """
+    buffer, source, shape = np.require(buffer, requirements="COW"), list(kept), buffer.shape[2:]
+    buffer.resize((len(buffer) * buffer.shape[1], *shape), refcheck=False)
+    free = sorted(set(range(len(kept))) - set(kept), reverse=True)
+    for at, hole in zip(np.argsort(kept)[::-1].tolist(), free, strict=False):
+        buffer[hole], source[at] = buffer[kept[at]], hole
+        buffer.resize((kept[at], *shape), refcheck=False)
+    buffer.resize((len(kept), *shape), refcheck=False)
+    _permute(buffer, source)
+    return buffer
+
+
+def _permute(buffer: Array, source: list[int]) -> None:
+    """buffer[k] = buffer[source[k]] for all k, with one spare draw. Uses `source` up."""
     for start in range(len(source)):
         if source[start] == start:
             continue
-        spare, slot = buffer[:, start].copy(), start
+        spare, slot = buffer[start].copy(), start
         while source[slot] != start:
-            buffer[:, slot] = buffer[:, source[slot]]
+            buffer[slot] = buffer[source[slot]]
             source[slot], slot = slot, source[slot]
-        buffer[:, slot], source[slot] = spare, slot
-
-
-def _pack(buffer: Array, skipped: int, count: int) -> None:
-    """Move buffer[:, skipped : skipped + count] to the front. NumPy moves flat runs in place."""
-    flat, size = buffer.reshape(-1), count * buffer[0, 0].size
-    for chain in range(len(buffer)):
-        flat[chain * size : (chain + 1) * size] = buffer[chain, skipped : skipped + count].ravel()
+        buffer[slot], source[slot] = spare, slot
 
 
 @dataclass

@@ -78,7 +78,7 @@ class DynamicPrior(NormalPrior):
         deviations = deviations.astype(np.float64)
         grams = [self.weights[0] * np.outer(deviations[0], deviations[0])]
         multipliers = [np.ones(len(self.rho))]
-        for own, r in zip(self.spacing.members, self._by_class(self.rho), strict=True):
+        for own, r in zip(self.spacing.selections, self._by_class(self.rho), strict=True):
             now, before, weights = deviations[1:][own], deviations[:-1][own], self.weights[1:][own]
             cross = (now.T * weights) @ before
             grams += [(now.T * weights) @ now, (cross + cross.T) / 2, (before.T * weights) @ before]
@@ -91,7 +91,7 @@ class DynamicPrior(NormalPrior):
 
     def _centre_sums(self, factors: Array) -> tuple[Any, Array]:
         count, total = self.weights[0], self.weights[0] * factors[0]
-        for own, r in zip(self.spacing.members, self._by_class(self.rho), strict=True):
+        for own, r in zip(self.spacing.selections, self._by_class(self.rho), strict=True):
             weights = self.weights[1:][own]
             count = count + weights.sum() * (1 - r) / (1 + r)
             steps = weights @ factors[1:][own] - r * (weights @ factors[:-1][own])
@@ -108,7 +108,7 @@ class DynamicPrior(NormalPrior):
     ) -> Array:
         """Draws ρ first, with the learned precisions, Gamma(shape, rates + …), integrated out."""
         energy, logs = rates + self.weights[0] * deviations[0] ** 2 / 2, np.zeros((len(RHOS), 1))
-        for own, r in zip(self.spacing.members, self._by_class(RHOS)[..., None], strict=True):
+        for own, r in zip(self.spacing.selections, self._by_class(RHOS)[..., None], strict=True):
             weights, before = self.weights[1:][own].astype(np.float64), deviations[:-1][own]
             # In terms of differences, which lose no digits as r nears 1.
             change, gap = deviations[1:][own] - before, 1 - r
