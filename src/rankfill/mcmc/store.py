@@ -135,7 +135,11 @@ def _gathered(buffer: Array, kept: list[int]) -> Array:
 
     The buffer shrinks as its last draws move into free slots, so that it never takes more memory.
     """
-    buffer, source, shape = np.require(buffer, requirements="COW"), list(kept), buffer.shape[2:]
+    buffer, source, shape = (
+        np.require(buffer, requirements=("C", "O", "W")),
+        list(kept),
+        buffer.shape[2:],
+    )
     buffer.resize((len(buffer) * buffer.shape[1], *shape), refcheck=False)
     free = sorted(set(range(len(kept))) - set(kept), reverse=True)
     for at, hole in zip(np.argsort(kept)[::-1].tolist(), free, strict=False):
