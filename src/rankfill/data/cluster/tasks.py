@@ -97,24 +97,19 @@ class DaskShards(Shards[Item]):
         own = dict.fromkeys(range(len(self.lines))) if parts is None else parts
         counts = sorted(self.client.nthreads().items())
         workers = [address for address, threads in counts for _ in range(threads)] or [None]
-        # It holds the other side's factors. Sent once, they then pass from worker to worker.
-        shared = self._submit(partial(_given, work), None)
         for slot, worker in enumerate(workers):
             if chosen := [at for at in own if at % len(workers) == slot]:
-                task, items = (
-                    partial(_each, [own[at] for at in chosen]),
-                    [self.futures[at] for at in chosen],
+                task = partial(_each, work, [own[at] for at in chosen])
+                yield (
+                    chosen,
+                    worker,
+                    self._submit(task, worker, *(self.futures[at] for at in chosen)),
                 )
-                yield chosen, worker, self._submit(task, worker, shared, *items)
 
     def _submit(self, task: Callable[..., Any], worker: str | None, *futures: Any) -> Any:
         place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
         return self.client.submit(task, *futures, key=f"rankfill-{uuid.uuid4().hex}", **place)
 
 
-def _given(work: Item) -> Item:
-    return work
-
-
-def _each(parts: list[Any], work: Callable[[Any, Any], Result], *items: Any) -> list[Result]:
+def _each(work: Callable[[Any, Any], Result], parts: list[Any], *items: Any) -> list[Result]:
     return [work(item, part) for item, part in zip(items, parts, strict=True)]
