@@ -1,8 +1,10 @@
 """Refusing a job that cannot fit in memory, before it starts."""
 
 import ctypes
-import sys
+import os
+import platform
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from rankfill.errors import InputError
@@ -10,6 +12,7 @@ from rankfill.errors import InputError
 SMALL = 2**26
 """Bytes that any machine is taken to have, so that small jobs never pay for asking."""
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -61,5 +64,20 @@ def readable(nbytes: float) -> str:
 
 def release() -> None:
     """Hand freed memory back. glibc keeps it for small arrays, where a large one cannot use it."""
-    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+    if library := _glibc():
         library.malloc_trim(0)
+
+
+@cache
+def reuse_scratch() -> None:
+    """Let freed arrays be used again, as glibc does unless MALLOC_TRIM_THRESHOLD_ is set.
+
+    Dask sets it for its workers. Each scratch array then takes fresh pages, at twice the time.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and (library := _glibc()):
+        library.mallopt(_M_MMAP_THRESHOLD, SMALL // 2)
+        library.mallopt(_M_TRIM_THRESHOLD, SMALL)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -18,6 +18,7 @@ from functools import partial
 from typing import Any
 
 from rankfill import __version__
+from rankfill.data import memory
 from rankfill.data.shards import Item, Parts, Result, Shards
 from rankfill.errors import InputError
 
@@ -45,6 +46,7 @@ def check_workers(client: Any) -> None:
         if found != __version__:
             has = "no rankfill" if found is None else f"rankfill {found}"
             raise InputError(f"Dask has {has} at {address}. Install rankfill {__version__} there.")
+    client.run(memory.reuse_scratch)
     # Factors are the arguments of tasks, since scattered data would be lost with their worker.
     warnings.filterwarnings("ignore", "Sending large graph", UserWarning, "distributed.client")
 
@@ -112,4 +114,5 @@ class DaskShards(Shards[Item]):
 
 
 def _each(work: Callable[[Any, Any], Result], parts: list[Any], *items: Any) -> list[Result]:
+    memory.reuse_scratch()  # A worker may have joined since the start.
     return [work(item, part) for item, part in zip(items, parts, strict=True)]
